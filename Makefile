@@ -1,0 +1,20 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test
+
+demo: .venv/installed
+	$(BIN)/gs-syncnoise sample --out runs/demo/rabbit.ply --overwrite
+	$(BIN)/gs-syncnoise edit --ply runs/demo/rabbit.ply --prompt "give it tiger stripes" --model pocket \
+		--views 12 --anchors.count 8 --rounds.fit-steps 50 --out runs/demo/tiger.ply --overwrite
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable ".[cuda,dev]"
+	touch $@

@@ -1,0 +1,63 @@
+"""The operators on CUDA: lay out the tensors, and launch. `twins.py` says what each computes."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import loader
+
+_TYPES = {torch.float32: "float32", torch.float16: "float16"}
+
+
+def match(
+    depth: Tensor,
+    partners: Tensor,
+    transfers: Tensor,
+    rows: int,
+    columns: int,
+    depth_tolerance: float,
+    cycle_tolerance: float,
+    sharpness: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    views, height, width = depth.shape
+    cells = views * rows * columns
+    inputs = (
+        depth.float().contiguous(),
+        partners.int().contiguous(),
+        transfers.float().contiguous(),
+        *(height, width, rows, columns, partners.shape[1]),
+        *map(float, (depth_tolerance, cycle_tolerance, sharpness)),
+    )
+    counts = depth.new_empty(cells, dtype=torch.int32)
+    loader.launch("match_cells", depth.device, cells, *inputs, None, counts, None, None)
+    starts = F.pad(counts.cumsum(0), (1, 0))
+    sources = counts.new_empty(int(starts[-1]))
+    weights = torch.empty_like(sources, dtype=torch.float32)
+    loader.launch("match_cells", depth.device, cells, *inputs, starts, None, sources, weights)
+    return starts, sources, weights
+
+
+def gather(values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
+    values = values.contiguous()
+    out = values.new_empty(len(starts) - 1, values.shape[1])
+    widest = 16 // values.element_size()
+    width = widest if values.shape[1] % widest == 0 and values.data_ptr() % 16 == 0 else 1
+    _along_matches("gather", width, values, starts, sources, weights, out)
+    return out
+
+
+def scatter(values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor, size: int) -> Tensor:
+    out = values.new_zeros(size, values.shape[1], dtype=torch.float32)
+    _along_matches("scatter", 1, values.contiguous(), starts, sources, weights, out)
+    return out.to(values.dtype)
+
+
+def _along_matches(
+    operation: str, width: int, values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor, out: Tensor
+) -> None:
+    if values.dtype not in _TYPES:
+        raise TypeError(f"{operation} takes half or single precision, not {values.dtype}")
+    packs = values.shape[1] // width
+    matches = (starts.long().contiguous(), sources.int().contiguous(), weights.float().contiguous())
+    name = f"{operation}_{_TYPES[values.dtype]}_{width}"
+    loader.launch(name, values.device, (len(starts) - 1) * packs, packs, values, *matches, out)

@@ -1,0 +1,40 @@
+"""Edit 3D Gaussian Splatting scenes from a text prompt."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gs_syncnoise.formats.cameras import load_cameras as load_cameras
+    from gs_syncnoise.formats.ply import load as load
+    from gs_syncnoise.formats.ply import save as save
+    from gs_syncnoise.models.loading import load_editor as load_editor
+    from gs_syncnoise.pipeline.edit import edit_scene as edit_scene
+    from gs_syncnoise.pipeline.presets import load_settings as load_settings
+    from gs_syncnoise.pipeline.render import render_views as render_views
+    from gs_syncnoise.scene.sample import sample_scene as sample_scene
+    from gs_syncnoise.support.errors import InputError as InputError
+
+# `cuda_ext` and `configs` lie inside the package in a wheel, and beside it in a checkout.
+if not Path(__file__).with_name("configs").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
+
+# Imported on first use, so that `--help` does not wait for torch.
+_HOMES = {
+    "InputError": "support.errors",
+    "edit_scene": "pipeline.edit",
+    "load": "formats.ply",
+    "load_cameras": "formats.cameras",
+    "load_editor": "models.loading",
+    "load_settings": "pipeline.presets",
+    "render_views": "pipeline.render",
+    "sample_scene": "scene.sample",
+    "save": "formats.ply",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Synchronised denoising. Knows nothing of splats."""

@@ -1,0 +1,100 @@
+"""The `edit` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from pydantic import ValidationError
+
+from gs_syncnoise.models.phrases import understood
+from gs_syncnoise.pipeline.presets import Preset, explain, load_settings
+from gs_syncnoise.pipeline.settings import EditSettings
+from gs_syncnoise.report.outputs import Outputs
+from gs_syncnoise.support import command
+from gs_syncnoise.support.errors import InputError, SceneError
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Edit a splat file from a text prompt. Writes NAME.ply, with a record in NAME.json and a report in NAME.html."""
+
+    ply: Path
+    """The scene to edit."""
+    prompt: str
+    """What to change, as an instruction: "make it look like autumn"."""
+    settings: Annotated[EditSettings, tyro.conf.arg(name="")]
+    out: Path | None = None
+    """The file to write. By default, a free name beside the input."""
+    cameras: Path | None = None
+    """A cameras.json, a transforms.json or a COLMAP folder. By default, those beside the scene, or else placed ones."""
+    preset: Preset = "default"
+    """preview: a quick look at a prompt and seed. paper: the SyncNoise paper's recipe."""
+    config: Path | None = None
+    """A TOML file of settings. It overrides the preset, and flags override both."""
+    dry_run: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Only show the views in a report. Loads no model."""
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Replace outputs that exist."""
+    quiet: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Show only warnings and errors."""
+
+
+def _parse(argv: Sequence[str]) -> Flags:
+    """The preset and the file come first, as they set the defaults of the other flags."""
+    early = argparse.ArgumentParser("gs-syncnoise edit", add_help=False, allow_abbrev=False)
+    early.add_argument("--preset", default="default")
+    early.add_argument("--config")
+    known = early.parse_known_args(argv)[0]
+    defaults = Flags(tyro.MISSING, tyro.MISSING, load_settings(known.preset, known.config))
+    try:
+        return command.parse(Flags, "edit", argv, defaults)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
+
+
+def _edit(argv: Sequence[str]) -> Path:
+    flags = _parse(argv)
+    understood(flags.settings.model, flags.prompt)
+    outputs = Outputs.plan(flags.ply, flags.prompt, flags.out, flags.dry_run, flags.overwrite, flags.cameras)
+
+    from gs_syncnoise import edit_scene, load, load_cameras
+    from gs_syncnoise.formats.cameras import cameras_beside
+    from gs_syncnoise.report.writing import write_run
+    from gs_syncnoise.support.progress import Progress
+
+    progress = Progress(flags.quiet)
+    splats = load(flags.ply)
+    source = flags.cameras
+    if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply)):
+        progress.note(f"Using the cameras in {source}. To have views placed instead, give --up.")
+    cameras = load_cameras(source) if source else None
+    try:
+        edit = edit_scene(
+            splats,
+            flags.prompt,
+            flags.settings,
+            cameras=cameras,
+            device=flags.device,
+            dry_run=flags.dry_run,
+            progress=progress,
+        )
+    except SceneError as error:
+        raise InputError(f"{flags.ply}{f' with {source}' if source else ''}: {error}") from error
+    write_run(edit, flags.ply, outputs)
+    if outputs.scene:
+        progress.note(f"The report is {outputs.page}")
+    return outputs.scene or outputs.page
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return command.run(_edit, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Putting edited views back into the splats."""

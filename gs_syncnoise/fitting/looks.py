@@ -1,0 +1,135 @@
+"""An edit as a change of look, so that detail the editor never saw survives it.
+
+A scan holds far more than a small view through an autoencoder. So an edited view is read as a smooth colour
+transform, plus whatever fine pattern the editor drew. The transform is applied to the scan's own detail: to the
+original renders, which gives the pictures to fit, and to the splats, which gives the colours to start from.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from gs_syncnoise.fitting.canvas import FAINT, Canvas, colour_bounds
+from gs_syncnoise.raster.render import Frames
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.pictures import Maps, Pictures, blur, luminance
+
+_DARK = 0.04  # Keeps the ratio of two near-black colours near 1.
+_MAX_DONORS = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A colour transform at each pixel or splat. Channels lie along the second axis."""
+
+    values: Float[Tensor, "places 8 ..."]
+    """The mean colour nearby before (3) and after (3); how much of the old hues survives (1), and of all detail (1)."""
+
+    def of_detail(self, detail: Tensor) -> Tensor:
+        """Shading scales with the colour it lies on. Variation in hue stays only as far as the edit kept it."""
+        before, after, hues, survives = self.values.split([3, 3, 1, 1], 1)
+        brightness = luminance(before).clamp(min=0) + _DARK
+        old, new = (before + _DARK) / brightness, ((after + _DARK) / brightness).clamp(max=3)
+        shade = luminance(detail)
+        return survives * (new * shade + hues * (detail - old.clamp(max=3) * shade))
+
+    def of(self, colour: Tensor, alpha: Tensor | float = 1.0) -> Tensor:
+        """The new colour for an old one. Both are multiplied by `alpha`."""
+        return alpha * self.values[:, 3:6] + self.of_detail(colour - alpha * self.values[:, :3])
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Edited views, ready to be fitted."""
+
+    pictures: Pictures
+    """Over black."""
+    weights: Maps
+    look: Look
+
+
+def read_edit(edited: Pictures, seen: Pictures, original: Frames, shown: Pictures, stride: int, keep: bool) -> Targets:
+    """`shown` went to the editor, `seen` is what its autoencoder makes of that, and `edited` came back.
+
+    With `keep` off, no detail is carried over and the targets are the edited views.
+    """
+    alpha, sigma = original.alpha, stride / 4
+    before, after = blur(seen, sigma), blur(edited, sigma)
+    fine_before, fine_after = seen - before, edited - after
+
+    def nearby(first: Tensor, second: Tensor, reach: float) -> Maps:
+        return blur((first * second).mean(1, keepdim=True), reach * stride)
+
+    hues = _surviving_hues(before, after, alpha, stride)
+    expected = Look(torch.cat([before, after, hues, torch.ones_like(alpha)], 1)).of_detail(fine_before)
+    # Editors weaken the texture that they mean to keep, so half of it coming through counts as all.
+    doubt = 1e-5 + 0.1 * nearby(fine_after, fine_after, 1)
+    survives = (2 * (nearby(fine_after, expected, 1) + doubt) / (nearby(expected, expected, 1) + doubt)).clamp(0, 1)
+    look = Look(torch.cat([before, after, hues, keep * survives], 1))
+
+    # New fine pattern counts where it stands out from what the autoencoder gets wrong anyway.
+    pattern, loss = fine_after - look.of_detail(fine_before), look.of_detail(shown - seen)
+    trust = (1 - nearby(loss, loss, 0.3) / (nearby(pattern, pattern, 0.3) + 1e-12)).clamp(min=0)
+    pictures = look.of(original.rgb.clamp(max=1), alpha) + alpha * trust * pattern
+    return Targets(pictures.clamp(0, 1), torch.ones_like(alpha), look)
+
+
+def _surviving_hues(before: Pictures, after: Pictures, alpha: Maps, stride: int) -> Maps:
+    """The slope of the new local variation in hue against the old. Grey regions follow the rest of their view."""
+
+    def variation(pictures: Pictures) -> Pictures:
+        around = blur(pictures, stride) + _DARK
+        return pictures + _DARK - around * (luminance(pictures) + _DARK) / luminance(around)
+
+    old, new = alpha * variation(before), alpha * variation(after)
+    cross, own = (old * new).sum(1, keepdim=True), old.square().sum(1, keepdim=True)
+    overall = (cross.mean((2, 3), keepdim=True) + 1e-7) / (own.mean((2, 3), keepdim=True) + 1e-7)
+    doubt = 1e-4 + blur(new.square().sum(1, keepdim=True), 2 * stride) * 0.3
+    slope = (blur(cross, 2 * stride) + doubt * overall) / (blur(own, 2 * stride) + doubt)
+    return ((slope - 0.15) / 0.6).clamp(0, 1)
+
+
+def as_recolouring(before: Pictures, after: Pictures, weights: Maps) -> Pictures:
+    """The nearest that one affine map of colours comes to turning `before` into `after`."""
+    inputs = torch.cat([before, torch.ones_like(weights)], 1)
+    rows, outputs = (values[..., ::2, ::2].transpose(0, 1).flatten(1).double() for values in (inputs, after))
+    weighted = rows * weights[..., ::2, ::2].flatten()
+    matrix = torch.linalg.solve(weighted @ rows.T + 1e-3 * torch.eye(4).to(rows), weighted @ outputs.T)
+    return torch.einsum("vihw,io->vohw", inputs, matrix.to(before))
+
+
+def restyle(splats: Splats, canvas: Canvas, targets: Targets) -> Splats:
+    """Give every splat the look of the pixels it shows in, or else that of its neighbours.
+
+    The view-dependent bands go through the same transform, so no old colour shines through from another angle.
+    """
+    weight, sums = canvas.lift(
+        targets.weights * torch.cat([torch.ones_like(targets.weights), targets.look.values], 1)
+    ).split([1, 8], 1)
+    look = Look(_completed(splats.means, sums, weight))
+    colours = splats.colours
+    shown, kept = colours.clamp(min=0), look.values[:, 6:7] * look.values[:, 7:]
+    new = look.of(shown).clamp(torch.zeros_like(shown), colour_bounds(colours)[1]) + kept * (colours - shown)
+    rest = Look(look.values[..., None]).of_detail(splats.sh_rest.mT).mT.contiguous()
+    return replace(splats.with_colours(new), sh_rest=rest)
+
+
+def _completed(points: Tensor, sums: Tensor, weight: Tensor) -> Tensor:
+    """Weighted means for each splat, topped up from its well-seen neighbours where it has little weight itself."""
+    lacking = (5 * FAINT - weight).clamp(min=0)
+    needy, donors = (
+        (lacking[:, 0] > 0).nonzero()[:, 0],
+        (weight[:, 0] >= weight.max().clamp(max=5 * FAINT)).nonzero()[:, 0],
+    )
+    donors = donors[:: -(-len(donors) // _MAX_DONORS)]
+    nearest = KDTree(points[donors].cpu()).query(
+        points[needy].cpu(), range(1, min(8, len(donors)) + 1), eps=1, workers=-1
+    )[1]
+    means = sums[donors] / weight[donors].clamp(min=1e-30)
+    borrowed = torch.nn.functional.embedding_bag(torch.from_numpy(nearest).to(points.device), means)
+    return sums.index_add(0, needy, lacking[needy] * borrowed) / (weight + lacking)

@@ -1,0 +1,95 @@
+"""Load an InstructPix2Pix checkpoint from the hub, a folder or this package. Safetensors only, no remote code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gs_syncnoise.models.editor import Pix2Pix
+from gs_syncnoise.models.phrases import DEFAULT_EDITOR, local_folder
+from gs_syncnoise.support.devices import choose_device
+from gs_syncnoise.support.errors import InputError, first_line
+
+
+@contextmanager
+def loading(what: str, cure: str) -> Iterator[None]:
+    """Whichever way a library fails to load a model, say so in one message."""
+    try:
+        yield
+    except (torch.OutOfMemoryError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{what} could not be loaded: {first_line(error)}. {cure}") from error
+
+
+def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None = None) -> Pix2Pix:
+    """Load `model` (a hub name, a folder or "pocket"), in half precision on a GPU.
+
+    The checkpoint's safety checker is not loaded: it answers with black pictures, which would be fitted as an edit.
+    """
+    from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
+    from transformers import CLIPTextModel, CLIPTokenizer
+
+    device = choose_device(device)
+    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    cure = (
+        "Check the name and your connection, give --model a folder that holds a diffusers InstructPix2Pix "
+        "checkpoint, or try the small built-in editor with --model pocket."
+    )
+    with loading(f"The editor {model}", cure):
+        folder = local_folder(model) or _download(model)
+
+        def component(kind: Any, name: str) -> Any:
+            variant = "fp16" if any((folder / name).glob("*.fp16.safetensors")) else None
+            network, report = kind.from_pretrained(
+                folder / name, variant=variant, dtype=dtype, use_safetensors=True, output_loading_info=True
+            )
+            if report["missing_keys"]:
+                raise ValueError(f"its {name} lacks {len(report['missing_keys'])} of its tensors")
+            return network.to(device, memory_format=torch.channels_last).eval().requires_grad_(False)
+
+        for name in ("scheduler", "tokenizer", "text_encoder", "vae", "unet"):
+            if not (folder / name).is_dir():
+                raise ValueError(f"it has no {name} folder")
+        with _without_bars():
+            scheduler = DDIMScheduler.from_pretrained(folder / "scheduler")
+            tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
+            text_encoder, vae = component(CLIPTextModel, "text_encoder"), component(AutoencoderKL, "vae")
+            unet = component(UNet2DConditionModel, "unet")
+        if unet.config.in_channels != 2 * vae.config.latent_channels or unet.config.addition_embed_type:
+            raise ValueError("it is not built like InstructPix2Pix, whose U-Net takes a picture and one text")
+        if (predicts := scheduler.config.prediction_type) not in ("epsilon", "v_prediction"):
+            raise ValueError(f"it predicts {predicts}, not noise or velocity")
+    return Pix2Pix(model, unet, vae, text_encoder, tokenizer, scheduler.alphas_cumprod, predicts == "v_prediction")
+
+
+def _download(name: str) -> Path:
+    """Fetch only what is used: the published repository also holds several other copies of the weights."""
+    from huggingface_hub import snapshot_download
+
+    weights = ("unet", "vae", "text_encoder")
+    patterns = [
+        "scheduler/*",
+        "tokenizer/*",
+        *(f"{part}/*{end}" for part in weights for end in ("config.json", ".fp16.safetensors")),
+    ]
+    folder = Path(snapshot_download(name, allow_patterns=patterns))
+    if lacking := [part for part in weights if not any((folder / part).glob("*.safetensors"))]:
+        folder = Path(snapshot_download(name, allow_patterns=[f"{part}/*.safetensors" for part in lacking]))
+    return folder
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """transformers draws a bar of its own for each model that it reads from disk."""
+    from transformers.utils import logging
+
+    enabled = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if enabled:
+            logging.enable_progress_bar()

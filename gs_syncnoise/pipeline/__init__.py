@@ -1,0 +1,1 @@
+"""The edit, as a short list of stages."""

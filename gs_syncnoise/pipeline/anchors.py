@@ -1,0 +1,101 @@
+"""Anchors: a few views decide the fine pattern, so that it is not averaged away."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from gs_syncnoise.diffusion.denoise import Hold
+from gs_syncnoise.diffusion.masks import to_cells
+from gs_syncnoise.fitting.canvas import FAINT
+from gs_syncnoise.models.clip import Clip
+from gs_syncnoise.pipeline.studio import Studio
+from gs_syncnoise.views.groups import adjacent_groups
+
+_NEUTRAL = "a photo"
+_REPAINT = 0.2
+"""The weight of a pixel that an earlier anchor painted, against 1 for a new one."""
+
+
+def rank_views(studio: Studio, clip: Clip | None) -> Float[Tensor, " views"]:
+    """How well each view is edited: by CLIP direction, or else by how strong an edit the others bear out."""
+    original, edited, settings = studio.original, studio.edited.nan_to_num(0, 0, 0), studio.settings
+    if clip:
+        captions = (settings.source_caption or _NEUTRAL, settings.target_caption or studio.prompt)
+        scores = clip.direction(original.pictures, edited, *captions)
+    else:
+        consensus = studio.canvas.render(studio.splats).over(original.backdrop)
+        strength, dissent = ((edited - other).abs() * original.frames.alpha for other in (original.decoded, consensus))
+        scores = (strength - dissent).mean((1, 2, 3))
+    return scores.masked_fill(studio.soundness(studio.edited)[:, 0, 0, 0] == 0, -torch.inf).cpu()
+
+
+def paint_in_turn(studio: Studio, first: int) -> list[int]:
+    """Edit one anchor at a time and paint it onto the splats. Each continues what those before it painted."""
+    settings, canvas, alpha = studio.settings.anchors, studio.canvas, studio.reference.frames.alpha
+    timesteps = studio.denoiser.timesteps(settings.steps, settings.start)
+    count = min(settings.count, len(studio.cameras))
+    anchors: list[int] = []
+    with studio.progress.stage("Painting anchors", count * len(timesteps)) as tick:
+        pixels = [view.lift(torch.ones_like(alpha[0]))[:, 0] for view in canvas.footprints]
+        closest = alpha.new_full((canvas.count,), FAINT)
+        for view, mine in zip(canvas.footprints, pixels, strict=True):
+            closest[view.rows] = closest[view.rows].maximum(mine)
+        evidence = torch.zeros_like(closest)[:, None]
+        for _ in range(count):
+            # A glimpse from afar or edge-on does not count as painted: a better view will do it properly.
+            painted = (2 * evidence[:, 0] / closest).clamp(max=1)
+            shares = [
+                float(painted[view.rows] @ mine / mine.sum().clamp(min=FAINT))
+                for view, mine in zip(canvas.footprints, pixels, strict=True)
+            ]
+            free = (index for index in range(len(shares)) if index not in anchors)
+            anchor = [min(free, key=lambda index: abs(shares[index] - 0.5)) if anchors else first]
+            anchors += anchor
+
+            held = canvas.blend(painted[:, None], anchor)
+            current = studio.current(anchor)
+            latents = studio.denoiser.denoise(
+                studio.condition(settings.condition, current, anchor),
+                studio.seeds.of("anchor").of(anchor[0]).normal_like(current),
+                timesteps,
+                start=current,
+                hold=Hold((to_cells(held, studio.editor.stride) > 0.5).float(), settings.hold_until),
+                text_mask=studio.reference.text_mask[anchor],
+                tick=tick,
+            )
+            targets = studio.targets(studio.editor.decode(latents), anchor)
+            weights = targets.weights * (1 - (1 - _REPAINT) * held)
+            steps = studio.settings.fit.solve_steps
+            studio.splats = canvas.solve(studio.splats, targets.pictures, weights, steps, anchor, 0.3 * evidence)
+            evidence += canvas.lift(targets.weights, anchor)
+    return anchors
+
+
+def paste_and_refine(studio: Studio, scores: Float[Tensor, " views"]) -> list[int]:
+    """The paper's way: paste the best of each group into its neighbours (Eq. 7), then denoise those again (Eq. 8)."""
+    settings, surfaces, seeds = studio.settings.anchors, studio.reference.surfaces, studio.seeds.of("refine")
+    timesteps = studio.denoiser.timesteps(settings.steps, settings.start)
+    with studio.progress.stage("Pasting anchors", len(timesteps) + 1) as tick:
+        overlap = surfaces.overlap()
+        best = (max(group, key=lambda view: float(scores[view])) for group in adjacent_groups(overlap, settings.group))
+        anchors = [view for view in best if scores[view].isfinite()]
+        # Matches are filtered, so even the nearest view shares well under 100%: overlap is taken relative to it.
+        relative = overlap[:, anchors] / overlap[:, anchors].amax(0).clamp(min=1e-9)
+        share, nearest = relative.max(1)
+        source = torch.tensor(anchors)[nearest].where((share >= settings.overlap) & (share > 0), -1)
+        source[anchors] = -1
+        neighbours = (source >= 0).nonzero()[:, 0].tolist()
+
+        matches = surfaces.pixel_matches(source[:, None])
+        valid = matches.matched * studio.soundness(studio.edited)
+        edited = studio.edited.where(valid == 0, matches.from_others(studio.edited.nan_to_num(0, 0, 0)))
+        neighbours = [view for view in neighbours if scores[view].isfinite()]
+        if settings.start and neighbours:
+            pasted = studio.editor.encode(edited[neighbours])
+            unpasted = (studio.reference.frames.alpha > 0.5) & (valid == 0)
+            text_mask = to_cells(unpasted[neighbours], studio.editor.stride)
+            noise = seeds.normal_like(pasted)
+            latents = studio.denoiser.denoise(pasted, noise, timesteps, start=pasted, text_mask=text_mask, tick=tick)
+            edited[neighbours] = studio.editor.decode(latents)
+        studio.accept(edited)
+    return anchors

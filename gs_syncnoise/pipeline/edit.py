@@ -1,0 +1,141 @@
+"""The edit, from splats and a prompt to splats."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from gs_syncnoise.models.clip import Clip
+from gs_syncnoise.models.editor import Editor
+from gs_syncnoise.models.loading import load_editor
+from gs_syncnoise.models.lpips import load_lpips
+from gs_syncnoise.models.phrases import understood
+from gs_syncnoise.pipeline import anchors, stages
+from gs_syncnoise.pipeline.result import Blend, Edit
+from gs_syncnoise.pipeline.settings import EditSettings
+from gs_syncnoise.pipeline.studio import Studio, backdrop_for
+from gs_syncnoise.pipeline.viewpoints import choose_views, drawable_part
+from gs_syncnoise.raster.render import render
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.devices import choose_device, peak_memory
+from gs_syncnoise.support.pictures import blur
+from gs_syncnoise.support.progress import Progress
+from gs_syncnoise.views.matches import Surfaces
+
+_FEW_MATCHES = 0.3
+
+
+@torch.no_grad()
+def edit_scene(
+    splats: Splats,
+    prompt: str,
+    settings: EditSettings | None = None,
+    *,
+    cameras: Cameras | None = None,
+    editor: Editor | None = None,
+    device: str | torch.device | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> Edit:
+    """Edit a scene as the prompt says.
+
+    Without `cameras`, views are placed around the scene. An `editor` from `load_editor` can serve many edits, and
+    then stands in for `settings.model` and `device`. A dry run chooses the views and loads no model.
+    """
+    settings, progress = settings or EditSettings(), progress or Progress()
+    if editor:
+        settings = replace(settings, model=editor.name)
+    phrase = understood(settings.model, prompt)
+    device = editor.device if editor else choose_device(device)
+    with progress.stage("Choosing views"):
+        scene = drawable_part(splats, progress).to(device)
+        chosen = choose_views(scene, cameras, settings.views, settings.up, progress)
+    facts: dict[str, Any] = {"device": str(device), "scene_kind": chosen.kind, "up": chosen.up, "unet_forwards": 0}
+    facts |= {"seconds": progress.seconds, "notes": progress.notes}
+
+    if dry_run:
+        views = chosen.cameras.uniform(settings.size or 256, 8)
+        frames = render(scene, views)
+        facts["matched_share"] = _report_matches(Surfaces(frames, views, settings.matches), progress)
+        before = frames.over(backdrop_for(frames)).cpu()
+        return Edit(splats, Blend(splats, splats, splats), prompt, settings, views, before, facts=facts)
+
+    with progress.stage("Loading models"):
+        editor = editor or load_editor(settings.model, device)
+        ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
+        clip = Clip(settings.anchors.clip_model, device) if ranks_by_clip else None
+        lpips = load_lpips(device) if settings.fit.lpips_weight else None
+    if settings.model == "pocket":
+        progress.note("Using the pocket editor: a small model that paints 14 looks. It is not InstructPix2Pix.")
+    with progress.stage("Rendering views"):
+        views = chosen.cameras.uniform(settings.size or editor.size, editor.stride)
+        studio = Studio(scene, views, phrase, editor, settings, progress)
+        facts["matched_share"] = _report_matches(studio.original.surfaces, progress)
+
+    facts["anchors"] = _run_stages(studio, clip, lpips)
+
+    start = replace(studio.unedited, logit_opacities=studio.unedited.logit_opacities.clone())
+    start.logit_opacities[studio.grown] = -torch.inf
+    _check_change(studio)
+    mixed = Blend(scene, start, studio.splats).at(settings.strength)
+    after = (studio.canvas.render(mixed) if settings.strength == 1 else render(mixed, views)).over(
+        studio.original.backdrop
+    )
+    blend = Blend(splats, start.to(splats.device), studio.splats.to(splats.device))
+    facts |= {"unet_forwards": studio.denoiser.forwards, "peak_memory_bytes": peak_memory(device)}
+    pictures = (studio.original.pictures.cpu(), studio.edited.nan_to_num(0, 0, 0).cpu(), after.cpu())
+    return Edit(blend.at(settings.strength), blend, prompt, settings, views, *pictures, facts=facts)
+
+
+def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[int]:
+    """The method, for every preset. Returns the anchors."""
+    settings, chosen = studio.settings, []
+    if settings.together.enabled:
+        stages.denoise_together(studio)
+        if settings.shape.margin:
+            stages.grow_shapes(studio)
+        if settings.anchors.mode == "warp":
+            chosen = anchors.paste_and_refine(studio, anchors.rank_views(studio, clip))
+        targets = studio.targets(studio.edited)
+        if settings.fit.split:
+            stages.split_coarse(studio, targets)
+        # Anchors paint over most of this solve, so before them a rough one will do.
+        studio.recolour(targets, -(-settings.fit.solve_steps // (4 if settings.anchors.mode == "splats" else 1)))
+        if settings.fit.steps:
+            stages.fit(studio, targets, settings.fit.steps, lpips, "fit")
+
+    if settings.anchors.mode == "splats":
+        first = int(anchors.rank_views(studio, clip).argmax()) if settings.together.enabled else 0
+        chosen = anchors.paint_in_turn(studio, first)
+
+    for number in range(settings.rounds.count):
+        stages.edit_again(studio, number)
+        targets = studio.targets(studio.edited)
+        studio.recolour(targets, settings.fit.solve_steps)
+        if settings.rounds.fit_steps:
+            stages.fit(studio, targets, settings.rounds.fit_steps, lpips, f"refit {number}")
+    return chosen
+
+
+def _report_matches(surfaces: Surfaces, progress: Progress) -> float:
+    share = surfaces.matched_share()
+    text = f"{share:.0%} of the pixels match between the {len(surfaces.cameras)} views."
+    if share < _FEW_MATCHES and len(surfaces.cameras) > 1:
+        progress.warn(
+            f"{text} The edit may blur. Raise --views, give the capture's --cameras, or, if the scene's depth is "
+            "rough, raise --matches.depth-tolerance."
+        )
+    else:
+        progress.note(text)
+    return share
+
+
+def _check_change(studio: Studio) -> None:
+    """An edit counts if it visibly changed even a thousandth of the picture."""
+    change = blur(studio.canvas.render(studio.splats).rgb - studio.original.frames.rgb, 2).abs().amax(1)
+    if float((change > 0.06).float().mean()) < 0.001:
+        studio.progress.warn(
+            "The editor changed nothing. Raise --text-guidance (now "
+            f"{studio.settings.text_guidance:g}), lower --image-guidance, or reword the prompt."
+        )

@@ -1,0 +1,56 @@
+"""What an edit gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from gs_syncnoise.pipeline.settings import EditSettings
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.pictures import Pictures
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Blend:
+    """A scene and its full edit, with every strength in between."""
+
+    original: Splats
+    start: Splats
+    """The drawable rows of the original and then the added ones, looking as the original does."""
+    end: Splats
+
+    def at(self, strength: float) -> Splats:
+        """The original's rows in their order, then those that the edit added."""
+        if strength == 0:
+            return self.original
+        mixed = self.end if strength == 1 else _between(self.start, self.end, strength)
+        rows = self.original.drawable().nonzero()[:, 0]
+        return Splats.join(self.original.with_rows(rows, mixed[: len(rows)]), mixed[len(rows) :])
+
+
+def _between(start: Splats, end: Splats, share: float) -> Splats:
+    """Opacity is mixed as it is seen, so that a new shape fades in. A value that did not change keeps its bits."""
+    firsts, lasts = start.tensors(), end.tensors()
+    mixed = {name: first.lerp(lasts[name], share) for name, first in firsts.items()}
+    mixed["logit_opacities"] = start.opacities.lerp(end.opacities, share).logit(1e-7)
+    return Splats(**{name: torch.where(first == lasts[name], first, mixed[name]) for name, first in firsts.items()})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Edit:
+    splats: Splats
+    """The edited scene at the strength asked for, on the device of the input."""
+    blend: Blend
+    """`blend.at(strength)` gives any other strength, and reruns nothing."""
+    prompt: str
+    settings: EditSettings
+    cameras: Cameras
+    """The views that were edited."""
+    before: Pictures
+    edited: Pictures | None = None
+    """The editor's last version of each view. None if it was not run."""
+    after: Pictures | None = None
+    """The edited scene from each view."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Stage times, U-Net forwards, peak memory, the share of matched pixels, and notes."""

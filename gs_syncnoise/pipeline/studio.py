@@ -1,0 +1,108 @@
+"""The state that the stages of an edit share, and the few moves that they are made of."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from gs_syncnoise.diffusion.denoise import Denoiser
+from gs_syncnoise.diffusion.masks import soft_mask, to_cells
+from gs_syncnoise.fitting.canvas import Canvas
+from gs_syncnoise.fitting.looks import Targets, read_edit, restyle
+from gs_syncnoise.models.editor import Editor, Latents
+from gs_syncnoise.pipeline.settings import Condition, EditSettings
+from gs_syncnoise.raster.render import Frames
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.errors import RunError
+from gs_syncnoise.support.pictures import Maps, Pictures
+from gs_syncnoise.support.progress import Progress
+from gs_syncnoise.support.seeds import Seeds
+from gs_syncnoise.views.matches import Surfaces
+
+
+def backdrop_for(frames: Frames) -> float:
+    """Black, as scenes are trained; but grey behind an object on nothing, whose dark parts would vanish."""
+    return 0.5 if float((frames.alpha[0] < 0.1).float().mean()) > 0.15 else 0.0
+
+
+class Reference:
+    """The unedited views of a scene: the detail to carry over, and the surfaces to match by."""
+
+    def __init__(self, splats: Splats, canvas: Canvas, editor: Editor, settings: EditSettings) -> None:
+        self.editor = editor
+        self.frames = canvas.render(splats)
+        self.backdrop = backdrop_for(self.frames)
+        self.pictures = self.frames.over(self.backdrop)
+        self.latents = editor.encode(self.pictures)
+        self.surfaces = Surfaces(self.frames, canvas.cameras, settings.matches)
+        self.text_mask = soft_mask(to_cells(self.frames.alpha > 0.5, editor.stride))
+
+    @cached_property
+    def decoded(self) -> Pictures:
+        """What comes back from the autoencoder when nothing is edited."""
+        return self.editor.decode(self.latents)
+
+
+class Studio:
+    def __init__(
+        self, splats: Splats, cameras: Cameras, prompt: str, editor: Editor, settings: EditSettings, progress: Progress
+    ) -> None:
+        self.cameras, self.prompt, self.editor, self.settings, self.progress = (
+            cameras,
+            prompt,
+            editor,
+            settings,
+            progress,
+        )
+        self.seeds = Seeds(str(settings.seed))
+        self.denoiser = Denoiser(editor, prompt, settings.text_guidance, settings.image_guidance)
+        self.unedited = splats
+        """The scene as it looked, row for row with `splats`: with the same splits, and with what was grown."""
+        self.splats = splats
+        self.grown = slice(0, 0)
+        """The rows that were grown."""
+        self.canvas = Canvas(splats, cameras)
+        self.original = self.reference = Reference(splats, self.canvas, editor, settings)
+        self.edited = self.original.pictures
+        """The editor's latest word on each view."""
+
+    def reshape(self, splats: Splats) -> None:
+        """Go on with splats of another geometry."""
+        self.splats = splats
+        del self.canvas  # Frees its memory before the next is built.
+        self.canvas = Canvas(splats, self.cameras)
+
+    def current(self, views: Sequence[int] | None = None) -> Latents:
+        """The scene as it stands, as the editor sees it."""
+        return self.editor.encode(self.canvas.render(self.splats, views).over(self.original.backdrop))
+
+    def condition(self, which: Condition, current: Latents, views: list[int] | slice = slice(None)) -> Latents:
+        return current if which == "current" else self.original.latents[views]
+
+    def soundness(self, edited: Pictures, views: list[int] | slice = slice(None)) -> Maps:
+        """1 over views that may be fitted, and 0 over those that came back black or not finite."""
+        went_black = (edited.amax((1, 2, 3)) < 0.02) & (self.original.pictures[views].amax((1, 2, 3)) > 0.1)
+        sound = edited.isfinite().flatten(1).all(1) & ~went_black
+        return sound.float().view(-1, 1, 1, 1).expand_as(edited[:, :1])
+
+    def accept(self, edited: Pictures) -> None:
+        """Take these as the edited views, unless most of them failed."""
+        if failed := len(edited) - int(self.soundness(edited)[:, 0, 0, 0].sum()):
+            problem = f"{failed} of {len(edited)} views came back from the editor black or not finite"
+            if 2 * failed > len(edited):
+                raise RunError(f"{problem}. Try a lower --text-guidance, another --seed, or another --model.")
+            self.progress.warn(f"{problem}, and are not fitted.")
+        self.edited = edited
+
+    def targets(self, edited: Pictures, views: list[int] | slice = slice(None)) -> Targets:
+        reference, keep = self.reference, self.settings.fit.keep_detail
+        unedited = (reference.decoded[views], reference.frames[views], reference.pictures[views])
+        targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, self.editor.stride, keep)
+        return replace(targets, weights=self.soundness(edited, views))
+
+    def recolour(self, targets: Targets, steps: int) -> None:
+        """Solve all colours afresh, from the unedited ones, so that no earlier pattern lingers."""
+        with self.progress.stage("Solving colours", steps) as tick:
+            bare = replace(self.splats, sh_dc=self.unedited.sh_dc, sh_rest=self.unedited.sh_rest)
+            start = restyle(bare, self.canvas, targets)
+            self.splats = self.canvas.solve(start, targets.pictures, targets.weights, steps, tick=tick)

@@ -1,0 +1,1 @@
+"""One differentiable renderer: gsplat on CUDA, Numba on the CPU."""

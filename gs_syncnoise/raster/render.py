@@ -1,0 +1,73 @@
+"""The one door to both renderers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from gs_syncnoise.raster.footprints import Footprints
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.harmonics import view_dependent
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.pictures import Maps, Pictures
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    rgb: Pictures
+    """Over black, and not clipped at 1."""
+    depth: Maps
+    """Expected depth along the camera's z axis; 0 where nothing was drawn."""
+    alpha: Maps
+
+    @staticmethod
+    def join(parts: Sequence[Frames]) -> Frames:
+        return Frames(*(torch.cat([getattr(part, name) for part in parts]) for name in ("rgb", "depth", "alpha")))
+
+    def __getitem__(self, views: list[int] | slice) -> Frames:
+        return Frames(self.rgb[views], self.depth[views], self.alpha[views])
+
+    def cpu(self) -> Frames:
+        return Frames(self.rgb.cpu(), self.depth.cpu(), self.alpha.cpu())
+
+    def over(self, backdrop: Tensor | float) -> Pictures:
+        """What a screen shows with this behind the splats."""
+        return (self.rgb + (1 - self.alpha) * backdrop).clamp(0, 1)
+
+
+def project(splats: Splats, camera: Cameras) -> Footprints:
+    """Project and sort the splats for one camera, on the device where they lie."""
+    if splats.device.type == "cuda":
+        from gs_syncnoise.raster.cuda import CudaFootprints
+
+        return CudaFootprints(splats, camera)
+    from gs_syncnoise.raster.cpu import CpuFootprints
+
+    return CpuFootprints(splats, camera)
+
+
+def sheen(splats: Splats, rows: Tensor, camera: Cameras) -> Float[Tensor, "seen 3"]:
+    """What this camera sees of these splats on top of their base colour."""
+    directions = splats.means.index_select(0, rows) - camera.positions.to(splats.means)
+    return view_dependent(splats.sh_rest.index_select(0, rows), directions)
+
+
+def draw(view: Footprints, colours: Float[Tensor, "seen 3"]) -> Frames:
+    """One RGB-D frame. As in every viewer, each splat's colour is cut off at zero."""
+    depths = view.depths[:, None]
+    image = view.blend(torch.cat([colours.clamp(min=0), depths, torch.ones_like(depths)], 1))
+    rgb, weighted_depth, alpha = image[None].split([3, 1, 1], 1)
+    return Frames(rgb, weighted_depth / alpha.clamp(min=1e-10), alpha)
+
+
+def render(splats: Splats, cameras: Cameras) -> Frames:
+    """Draw the splats from cameras of one size. Differentiable in every field of the splats."""
+    frames, colours = [], splats.colours
+    for camera in cameras:
+        view = project(splats, camera)
+        frames.append(draw(view, colours.index_select(0, view.rows) + sheen(splats, view.rows, camera)))
+    return Frames.join(frames)

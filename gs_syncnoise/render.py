@@ -1,0 +1,71 @@
+"""The `render` command."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from gs_syncnoise.support import command
+from gs_syncnoise.support.errors import InputError, SceneError
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Draw a splat file as PNG stills in a folder, or as a video."""
+
+    ply: Path
+    """The scene to draw."""
+    out: Path
+    """A folder, or FILE.mp4."""
+    cameras: Path | None = None
+    """A cameras.json, a transforms.json, a COLMAP folder or an edit's NAME.json. By default, a turntable."""
+    size: int = 512
+    """The longer side of a view in pixels."""
+    depth: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Add depth: NAME.depth.npy and NAME.depth.png beside each still, or a second half to the video."""
+    views: int | None = None
+    """How many views the turntable has. By default, 24 stills or 120 video frames."""
+    up: tuple[float, float, float] | None = None
+    """The scene's up direction, for the turntable. By default it is found."""
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Replace outputs that exist."""
+    quiet: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Show only warnings and errors."""
+
+
+def _render(argv: Sequence[str]) -> Path:
+    flags = command.parse(Flags, "render", argv)
+
+    from gs_syncnoise import load, load_cameras
+    from gs_syncnoise.pipeline.render import render_to_files
+    from gs_syncnoise.support.progress import Progress
+
+    splats, cameras = load(flags.ply), load_cameras(flags.cameras) if flags.cameras else None
+    try:
+        render_to_files(
+            splats,
+            flags.out,
+            cameras,
+            size=flags.size,
+            views=flags.views,
+            up=flags.up,
+            depth=flags.depth,
+            device=flags.device,
+            overwrite=flags.overwrite,
+            progress=Progress(flags.quiet),
+        )
+    except SceneError as error:
+        raise InputError(f"{flags.ply}{f' with {flags.cameras}' if cameras else ''}: {error}") from error
+    return flags.out
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return command.run(_render, argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Where the files of a run go."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from gs_syncnoise.formats.names import check_suffix
+from gs_syncnoise.support.errors import InputError
+from gs_syncnoise.support.files import check_outputs
+
+
+@dataclass(frozen=True)
+class Outputs:
+    scene: Path | None
+    """None in a dry run."""
+    record: Path
+    page: Path
+    overwrite: bool
+
+    @staticmethod
+    def plan(
+        source: Path, prompt: str, out: Path | None, dry_run: bool, overwrite: bool, cameras: Path | None
+    ) -> Outputs:
+        """The names to write, checked before any work. A dry run has its own, so it never blocks the real run."""
+
+        def named(scene: Path) -> Outputs:
+            mark = ".dry-run" if dry_run else ""
+            record, page = (scene.with_name(f"{scene.stem}{mark}.{suffix}") for suffix in ("json", "html"))
+            return Outputs(None if dry_run else scene, record, page, overwrite and out is not None)
+
+        if not source.is_file():
+            raise InputError(
+                f"{source} {'is a folder' if source.is_dir() else 'does not exist'}. Give --ply a splat file."
+            )
+        if out is None:
+            words = _clipped("-".join(re.findall(r"\w+", prompt.lower())), 60) or "edited"
+            stems = (f"{_clipped(source.stem, 150)}-{words}{f'-{number}' if number > 1 else ''}" for number in count(1))
+            choices = (named(source.with_name(f"{stem}.ply")) for stem in stems)
+            outputs = next(choice for choice in choices if not any(path.exists() for path in choice.paths))
+        else:
+            check_suffix(out)
+            outputs = named(out)
+        check_outputs(outputs.paths, overwrite)
+        for given in (source, cameras):
+            if given and given.exists() and any(path.exists() and path.samefile(given) for path in outputs.paths):
+                raise InputError(f"{given} is an input, and would be replaced. Give --out another name.")
+        return outputs
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.scene, self.record, self.page) if path]
+
+
+def _clipped(text: str, size: int) -> str:
+    """File systems limit a name in bytes."""
+    return text.encode(errors="ignore")[:size].decode(errors="ignore").rstrip("-")

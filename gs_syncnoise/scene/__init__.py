@@ -1,0 +1,1 @@
+"""Splats and cameras: tensors and their conventions."""

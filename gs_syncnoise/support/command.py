@@ -1,0 +1,33 @@
+"""What every command does around its work: parse the flags, and turn failures into a message and an exit code."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import tyro
+
+from gs_syncnoise.support.errors import InputError, RunError
+
+Flags = TypeVar("Flags")
+
+
+def parse(kind: type[Flags], name: str, argv: Sequence[str], default: Flags | None = None) -> Flags:
+    return tyro.cli(
+        kind,
+        args=argv,
+        prog=f"gs-syncnoise {name}",
+        default=tyro.MISSING_NONPROP if default is None else default,  # type: ignore[arg-type]
+    )
+
+
+def run(work: Callable[[Sequence[str]], object], argv: Sequence[str] | None) -> int:
+    """Print what the work returns as the last line of standard output."""
+    try:
+        print(work(sys.argv[1:] if argv is None else argv))
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+    return 0

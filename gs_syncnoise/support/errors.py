@@ -1,0 +1,18 @@
+"""Failures that are explained to the user instead of shown as a traceback."""
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file or setting, the cause and the cure. Commands exit with 2."""
+
+
+class SceneError(InputError):
+    """Bad input found in splats or cameras already loaded, so the caller has to name their files."""
+
+
+class RunError(RuntimeError):
+    """Good input that could not be carried through. Commands exit with 1."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's own account of a failure, short enough to quote."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

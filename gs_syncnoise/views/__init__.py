@@ -1,0 +1,1 @@
+"""Choosing and checking cameras; matches between views."""

@@ -1,0 +1,39 @@
+"""Choosing, from the cameras on offer, a few that cover the scene."""
+
+import torch
+
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.views.probes import Probes, probe
+
+MAX_PROBES = 200
+"""Of a longer list of cameras, only this many are tried, or twice the number wanted."""
+
+
+def seeing(sketch: Splats, cameras: Cameras, wanted: int, least_detail: float) -> Probes:
+    """The cameras that see something, and have at least this share of the detail of the best."""
+    tried = min(len(cameras), max(MAX_PROBES, 2 * wanted))
+    probes = probe(sketch, cameras[torch.arange(tried) * len(cameras) // tried])
+    detail = probes.detail
+    good = (probes.filled > 0.005) & (detail >= least_detail * detail.quantile(0.9))
+    rows = good.nonzero()[:, 0]
+    return Probes(probes.cameras[rows], probes.weights[rows], probes.filled[rows], probes.brightness[rows])
+
+
+def covering(probes: Probes, count: int) -> Cameras:
+    """Up to `count` views, each adding the most to those before it, so that any first few are a good choice too.
+
+    A splat is worth the square root of how often it has been seen, so a first look counts for most. Splats are
+    weighed by the pixels they fill, or views would crowd around the densest part.
+    """
+    best = probes.weights.amax(0)
+    looks = probes.weights / best.clamp(min=1e-9)
+    worth = probes.weights.sum(0).sqrt()
+    seen = torch.zeros_like(best)
+    order: list[int] = []
+    for _ in range(min(count, len(looks))):
+        gain = (seen + looks).sqrt_() @ worth
+        gain[order] = -1
+        order.append(int(gain.argmax()))
+        seen += looks[order[-1]]
+    return probes.cameras[order]
