@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from jaxtyping import Float
@@ -24,6 +25,22 @@ class Canvas:
     def __init__(self, geometry: Splats, cameras: Cameras) -> None:
         self.cameras, self.count = cameras, len(geometry)
         self.footprints = [project(geometry, camera) for camera in cameras]
+
+    @cached_property
+    def clarity(self) -> list[Float[Tensor, " seen"]]:
+        """For each view, the pixels that it gives each splat, against the most that any view does."""
+        ones = self.footprints[0].depths.new_ones(1, self.cameras.height, self.cameras.width)
+        pixels = [view.lift(ones)[:, 0] for view in self.footprints]
+        most = ones.new_full((self.count,), FAINT)
+        for view, mine in zip(self.footprints, pixels, strict=True):
+            most[view.rows] = most[view.rows].maximum(mine)
+        return [mine / most[view.rows] for view, mine in zip(self.footprints, pixels, strict=True)]
+
+    def clarity_maps(self) -> Maps:
+        """Near 1 where a view is the clearest there is of what it shows; near 0 where it is far off or edge-on."""
+        return torch.stack(
+            [view.blend(mine[:, None]) for view, mine in zip(self.footprints, self.clarity, strict=True)]
+        )
 
     def render(self, splats: Splats, views: Sequence[int] | None = None) -> Frames:
         colours, frames = splats.colours, []

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+from jaxtyping import Int
 from torch import Tensor
 
 from gs_syncnoise.fitting.canvas import colour_bounds
@@ -17,32 +18,41 @@ Loss = Callable[[Frames, int], Tensor]
 """From the render of one view, and that view's index, to a number."""
 
 # `means` moves in units of each splat's own size, so the rates hold at any scale and any distance.
-_RATES = {"means": 0.02, "wxyz": 0.003, "log_scales": 0.01, "logit_opacities": 0.03, "sh_dc": 0.02, "sh_rest": 0.0005}
+_RATES = {"means": 0.06, "wxyz": 0.01, "log_scales": 0.03, "logit_opacities": 0.1, "sh_dc": 0.05, "sh_rest": 0.001}
+_RATED_STEPS = 200
+"""A longer descent takes smaller steps, so that it wanders no further."""
 
 
 def descend(
-    splats: Splats, cameras: Cameras, loss: Loss, steps: int, generator: torch.Generator, tick: Tick = no_tick
+    splats: Splats,
+    cameras: Cameras,
+    loss: Loss,
+    steps: int,
+    rows: Int[Tensor, " moving"],
+    generator: torch.Generator,
+    tick: Tick = no_tick,
 ) -> Splats:
-    """Adam on one view a step, with rates that fall to a tenth."""
-    size = splats.scales.median(1, keepdim=True).values
-    low, high = ((bound - 0.5) / DC for bound in colour_bounds(splats.colours))
-    free = replace(splats, means=torch.zeros_like(splats.means)).map(lambda values: values.clone().requires_grad_())
-    groups = [{"params": [values], "lr": _RATES[name]} for name, values in free.tensors().items() if values.numel()]
-    # Adam would follow the faintest gradient at full speed. With this epsilon, a splat that fits stays put.
+    """Adam on one view a step, with rates that fall to a tenth. Only `rows` move."""
+    moving, fixed = splats[rows], splats[torch.ones_like(splats.opacities, dtype=torch.bool).index_fill(0, rows, False)]
+    size = moving.scales.median(1, keepdim=True).values
+    low, high = ((bound - 0.5) / DC for bound in colour_bounds(moving.colours))
+    free = replace(moving, means=torch.zeros_like(moving.means)).map(lambda values: values.clone().requires_grad_())
+    pace = min(1, _RATED_STEPS / steps) ** 0.5
+    groups = [{"params": [field], "lr": pace * _RATES[name]} for name, field in free.tensors().items() if field.numel()]
     optimiser = torch.optim.Adam(groups, eps=0.05 / (cameras.width * cameras.height), fused=True)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.1 ** (1 / steps))
     passes = -(-steps // len(cameras))
     order = torch.cat([torch.randperm(len(cameras), generator=generator) for _ in range(passes)])[:steps]
 
     def placed() -> Splats:
-        return replace(free, means=splats.means + size * free.means)
+        return replace(free, means=moving.means + size * free.means)
 
     with torch.enable_grad():
         for index in order.tolist():
             optimiser.zero_grad()
-            loss(render(placed(), cameras[index]), index).backward()
+            loss(render(Splats.join(fixed, placed()), cameras[index]), index).backward()
             optimiser.step()
             schedule.step()
             free.sh_dc.detach().clamp_(low, high)
             tick()
-    return placed().map(Tensor.detach)
+    return splats.with_rows(rows, placed().map(Tensor.detach))

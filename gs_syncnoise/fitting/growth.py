@@ -20,7 +20,7 @@ from gs_syncnoise.views.matches import Surfaces
 _GRID = 128
 """Views are compared at about this size, and a voxel is about one of those pixels."""
 _MAX_VOXELS = 128
-_LEAST_VIEWS = 5
+_LEAST_VIEWS, _LEAST_VOXELS = 5, 60
 _CONTRAST = 0.15
 
 
@@ -39,7 +39,9 @@ class _Witnesses:
         self.new = torch.zeros_like(self.depth, dtype=torch.bool)
         for region in (self.depth > 0, self.depth == 0):
             if (counted := region & (weight > 0)).any():
-                surprise = _surprise(before, self.colours, counted)
+                surprise = (self.colours - as_recolouring(before, self.colours, counted.float())).norm(
+                    dim=1, keepdim=True
+                )
                 self.new |= counted & (surprise > max(_CONTRAST, 3 * float(surprise[counted].median())))
         # Paint: other views see the same colour on the same surface.
         matches = surfaces.matches(grid)
@@ -64,15 +66,6 @@ class _Witnesses:
         return agreed, colours / new.clamp(min=1)[:, None]
 
 
-def _surprise(before: Pictures, after: Pictures, counted: Tensor) -> Maps:
-    """The distance from the recolouring that fits most of the counted pixels."""
-    weights = counted.float()
-    for _ in range(3):
-        surprise = (after - as_recolouring(before, after, weights)).norm(dim=1, keepdim=True)
-        weights = counted / (1 + (surprise / _CONTRAST).square())
-    return surprise
-
-
 def grow(
     seen: Pictures, edited: Pictures, sound: Maps, surfaces: Surfaces, settings: ShapeSettings, degree: int
 ) -> Splats | None:
@@ -93,7 +86,9 @@ def grow(
 
     found = _search(witnesses, distance)
     found = found[gap(found).isfinite()]
-    if len(found) < 20:
+    company = KDTree(found.cpu()).query_ball_point(found.cpu(), 5 * pixel, return_length=True)
+    found = found[torch.from_numpy(company >= 20).to(found.device)]  # Chance agreements are scattered.
+    if not len(found):
         return None
 
     low, high = found.amin(0) - 3 * pixel, found.amax(0) + 3 * pixel
@@ -124,9 +119,10 @@ def _search(witnesses: _Witnesses, distance: float) -> Float[Tensor, "n 3"]:
 
 
 def _attached_skin(gaps: Float[Tensor, "x y z"], touching: float) -> Bool[Tensor, "x y z"]:
-    """The outer two layers of the bodies that are thicker than a film and come within `touching` of the old surface."""
+    """The outer two layers of the bodies that come within `touching` of the old surface, and stand clear of it too."""
     bodies = ndimage.binary_opening(gaps.isfinite().numpy())
     labels = torch.from_numpy(ndimage.label(bodies)[0])
     attached = torch.isin(labels, labels[gaps < touching].unique()) & (labels > 0)
-    standing_out = torch.isin(labels, labels[gaps.isfinite() & (gaps > touching)].unique())
+    clear = labels[gaps.isfinite() & (gaps > touching)].bincount(minlength=int(labels.max()) + 1)
+    standing_out = clear[labels] >= _LEAST_VOXELS
     return attached & standing_out & ~torch.from_numpy(ndimage.binary_erosion(bodies, iterations=2))

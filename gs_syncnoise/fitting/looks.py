@@ -20,6 +20,9 @@ from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps, Pictures, blur, luminance
 
 _DARK = 0.04  # Keeps the ratio of two near-black colours near 1.
+_MAX_GAIN = 1.25  # Beyond this, brightening is taken as added light, which brings out no detail.
+_BLOTCHES = 9  # The variance of a model's faint blotches, against that of its autoencoder alone.
+_OUTLIER = 0.15
 _MAX_DONORS = 200_000
 
 
@@ -34,9 +37,10 @@ class Look:
         """Shading scales with the colour it lies on. Variation in hue stays only as far as the edit kept it."""
         before, after, hues, survives = self.values.split([3, 3, 1, 1], 1)
         brightness = luminance(before).clamp(min=0) + _DARK
-        old, new = (before + _DARK) / brightness, ((after + _DARK) / brightness).clamp(max=3)
+        old = (before + _DARK) / brightness
+        new = (after + _DARK) / brightness.maximum((luminance(after) + _DARK) / _MAX_GAIN)
         shade = luminance(detail)
-        return survives * (new * shade + hues * (detail - old.clamp(max=3) * shade))
+        return survives * (new * shade + hues * (detail - old * shade))
 
     def of(self, colour: Tensor, alpha: Tensor | float = 1.0) -> Tensor:
         """The new colour for an old one. Both are multiplied by `alpha`."""
@@ -53,17 +57,28 @@ class Targets:
     look: Look
 
 
-def read_edit(edited: Pictures, seen: Pictures, original: Frames, shown: Pictures, stride: int, keep: bool) -> Targets:
-    """`shown` went to the editor, `seen` is what its autoencoder makes of that, and `edited` came back.
+def read_edit(edited: Pictures, seen: Pictures, original: Frames, backdrop: float, stride: int, keep: bool) -> Targets:
+    """`original` went to the editor over `backdrop`, `seen` is what its autoencoder makes of that, and `edited` came back.
 
-    With `keep` off, no detail is carried over and the targets are the edited views.
+    With `keep` off, no detail is carried over and only the edited views are fitted.
     """
-    alpha, sigma = original.alpha, stride / 4
+    # What the editor did to the backdrop is left out. But a scene trained on black uses that black as a colour.
+    alpha = original.alpha if backdrop else (original.alpha / 0.7).clamp(max=1)
+    shown, sigma = original.over(backdrop), stride / 4
     before, after = blur(seen, sigma), blur(edited, sigma)
     fine_before, fine_after = seen - before, edited - after
 
     def nearby(first: Tensor, second: Tensor, reach: float) -> Maps:
         return blur((first * second).mean(1, keepdim=True), reach * stride)
+
+    def beyond(noise: Tensor, change: Pictures, reach: float) -> Pictures:
+        """The change, where its local variance stands out from `noise`."""
+        return change * (1 - (noise / (nearby(change, change, reach) + 1e-12)).clamp(max=1).square())
+
+    # Faint blotches are the model's noise. They give way to a plain recolouring, and that to no change at all.
+    blotches = _BLOTCHES * (alpha * (blur(shown, sigma) - before).square()).sum() / (3 * alpha.sum() + 1)
+    plain = as_recolouring(before, after, alpha)
+    after = before + beyond(blotches / 4, plain + beyond(blotches, after - plain, 0.5) - before, 0.5)
 
     hues = _surviving_hues(before, after, alpha, stride)
     expected = Look(torch.cat([before, after, hues, torch.ones_like(alpha)], 1)).of_detail(fine_before)
@@ -73,9 +88,9 @@ def read_edit(edited: Pictures, seen: Pictures, original: Frames, shown: Picture
     look = Look(torch.cat([before, after, hues, keep * survives], 1))
 
     # New fine pattern counts where it stands out from what the autoencoder gets wrong anyway.
-    pattern, loss = fine_after - look.of_detail(fine_before), look.of_detail(shown - seen)
-    trust = (1 - nearby(loss, loss, 0.3) / (nearby(pattern, pattern, 0.3) + 1e-12)).clamp(min=0)
-    pictures = look.of(original.rgb.clamp(max=1), alpha) + alpha * trust * pattern
+    loss = look.of_detail(shown - seen)
+    pattern = beyond(nearby(loss, loss, 0.3), fine_after - look.of_detail(fine_before), 0.3)
+    pictures = look.of(original.rgb.clamp(max=1), alpha) + alpha * pattern
     return Targets(pictures.clamp(0, 1), torch.ones_like(alpha), look)
 
 
@@ -95,11 +110,14 @@ def _surviving_hues(before: Pictures, after: Pictures, alpha: Maps, stride: int)
 
 
 def as_recolouring(before: Pictures, after: Pictures, weights: Maps) -> Pictures:
-    """The nearest that one affine map of colours comes to turning `before` into `after`."""
+    """`before` through the one affine map of colours that best explains most of `after`."""
     inputs = torch.cat([before, torch.ones_like(weights)], 1)
-    rows, outputs = (values[..., ::2, ::2].transpose(0, 1).flatten(1).double() for values in (inputs, after))
-    weighted = rows * weights[..., ::2, ::2].flatten()
-    matrix = torch.linalg.solve(weighted @ rows.T + 1e-3 * torch.eye(4).to(rows), weighted @ outputs.T)
+    rows, outputs, base = (maps[..., ::3, ::3].transpose(0, 1).flatten(1).double() for maps in (inputs, after, weights))
+    trust = base
+    for _ in range(4):
+        weighted = rows * trust
+        matrix = torch.linalg.solve(weighted @ rows.T + 1e-4 * torch.eye(4).to(rows), weighted @ outputs.T)
+        trust = base / (1 + (outputs - matrix.T @ rows).square().sum(0) / _OUTLIER**2)
     return torch.einsum("vihw,io->vohw", inputs, matrix.to(before))
 
 

@@ -3,15 +3,25 @@
 from collections.abc import Callable
 
 import torch
+from jaxtyping import Int
 from torch import Tensor
 
+from gs_syncnoise.fitting.canvas import Canvas
 from gs_syncnoise.fitting.descent import Loss
 from gs_syncnoise.fitting.looks import Targets
 from gs_syncnoise.raster.render import Frames
+from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps
 
 _NOISE = 0.02
 """L1 is rounded off below this, so that a view which fits to within the editor's noise stops pushing."""
+
+
+def misfits(splats: Splats, canvas: Canvas, targets: Targets) -> Int[Tensor, " rows"]:
+    """The splats whose pixels are still visibly off. Adam follows the faintest gradient, and would blur the rest."""
+    error = (canvas.render(splats).rgb.clamp(max=1) - targets.pictures).abs().mean(1, keepdim=True)
+    excess = canvas.lift(targets.weights * (error - 1.5 * _NOISE))[:, 0]
+    return (excess > 0).nonzero()[:, 0]
 
 
 def edit_loss(

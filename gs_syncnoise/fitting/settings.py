@@ -12,8 +12,10 @@ class FitSettings:
 
     keep_detail: bool = True
     """Carry over the detail that the editor cannot see, in the edit's colours."""
-    solve_steps: Steps = 12
+    solve_steps: Steps = 8
     """Iterations of each colour solve."""
+    favour_clear: Annotated[float, Field(ge=0, le=10)] = 3.0
+    """How strongly the closest, most face-on view of a spot outweighs the others. 0 weighs all alike."""
     split: Annotated[float, Field(ge=0, le=10)] = 1.0
     """Split splats that are coarser than the edit, adding at most this share to their number."""
     steps: Count = 0

@@ -13,7 +13,7 @@ from gs_syncnoise.scene.splats import Splats
 
 # Three Gaussians of 0.55 the length, at these offsets and with these peaks, add up to nearly the one they replace.
 _SHRINK, _OFFSETS, _PEAKS = 0.55, (0.0, -1.1, 1.1), (0.82, 0.5, 0.5)
-_FINE_ENOUGH = 1.5
+_FINE_ENOUGH = 2.0
 """Standard deviation in pixels below which splitting shows no more."""
 _VISIBLE = 0.04
 """The spread of the edit within a splat, in colour units, below which one colour serves."""

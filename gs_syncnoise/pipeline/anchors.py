@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gs_syncnoise.diffusion.denoise import Hold
 from gs_syncnoise.diffusion.masks import to_cells
-from gs_syncnoise.fitting.canvas import FAINT
+from gs_syncnoise.fitting.coverage import Coverage
 from gs_syncnoise.models.clip import Clip
 from gs_syncnoise.pipeline.studio import Studio
 from gs_syncnoise.views.groups import adjacent_groups
@@ -14,6 +14,8 @@ from gs_syncnoise.views.groups import adjacent_groups
 _NEUTRAL = "a photo"
 _REPAINT = 0.2
 """The weight of a pixel that an earlier anchor painted, against 1 for a new one."""
+_RESPECT = 0.3
+"""How much earlier anchors' pixels count against this one's. They are taken splat by splat, which overstates them."""
 
 
 def rank_views(studio: Studio, clip: Clip | None) -> Float[Tensor, " views"]:
@@ -31,43 +33,35 @@ def rank_views(studio: Studio, clip: Clip | None) -> Float[Tensor, " views"]:
 
 def paint_in_turn(studio: Studio, first: int) -> list[int]:
     """Edit one anchor at a time and paint it onto the splats. Each continues what those before it painted."""
-    settings, canvas, alpha = studio.settings.anchors, studio.canvas, studio.reference.frames.alpha
+    settings, canvas, stride = studio.settings.anchors, studio.canvas, studio.editor.stride
     timesteps = studio.denoiser.timesteps(settings.steps, settings.start)
     count = min(settings.count, len(studio.cameras))
     anchors: list[int] = []
     with studio.progress.stage("Painting anchors", count * len(timesteps)) as tick:
-        pixels = [view.lift(torch.ones_like(alpha[0]))[:, 0] for view in canvas.footprints]
-        closest = alpha.new_full((canvas.count,), FAINT)
-        for view, mine in zip(canvas.footprints, pixels, strict=True):
-            closest[view.rows] = closest[view.rows].maximum(mine)
-        evidence = torch.zeros_like(closest)[:, None]
+        coverage = Coverage(canvas, studio.reference.frames.alpha)
         for _ in range(count):
-            # A glimpse from afar or edge-on does not count as painted: a better view will do it properly.
-            painted = (2 * evidence[:, 0] / closest).clamp(max=1)
-            shares = [
-                float(painted[view.rows] @ mine / mine.sum().clamp(min=FAINT))
-                for view, mine in zip(canvas.footprints, pixels, strict=True)
-            ]
-            free = (index for index in range(len(shares)) if index not in anchors)
-            anchor = [min(free, key=lambda index: abs(shares[index] - 0.5)) if anchors else first]
-            anchors += anchor
-
-            held = canvas.blend(painted[:, None], anchor)
-            current = studio.current(anchor)
+            free = (view for view in range(len(studio.cameras)) if view not in anchors)
+            view = max(free, key=coverage.gain) if anchors else first
+            anchors.append(view)
+            settled = coverage.settled(view, stride / 2)
+            held = to_cells(settled, stride) > 0.5
+            # What is not held starts from the view's own edit, as the splats hold only a faded mean of all views'.
+            current, own = studio.current([view]), studio.edited[[view]]
+            start = current.where(held, studio.editor.encode(own)) if studio.soundness(own, [view]).any() else current
             latents = studio.denoiser.denoise(
-                studio.condition(settings.condition, current, anchor),
-                studio.seeds.of("anchor").of(anchor[0]).normal_like(current),
+                studio.condition(settings.condition, current, [view]),
+                studio.seeds.of("anchor").of(view).normal_like(current),
                 timesteps,
-                start=current,
-                hold=Hold((to_cells(held, studio.editor.stride) > 0.5).float(), settings.hold_until),
-                text_mask=studio.reference.text_mask[anchor],
+                start=start,
+                hold=Hold(held.float(), settings.hold_until),
+                text_mask=studio.reference.text_mask[[view]],
                 tick=tick,
             )
-            targets = studio.targets(studio.editor.decode(latents), anchor)
-            weights = targets.weights * (1 - (1 - _REPAINT) * held)
+            targets = studio.targets(studio.editor.decode(latents), [view])
+            weights = targets.weights * (1 - (1 - _REPAINT) * settled)
+            stiffness = _RESPECT * coverage.paint(view, settled, weights)
             steps = studio.settings.fit.solve_steps
-            studio.splats = canvas.solve(studio.splats, targets.pictures, weights, steps, anchor, 0.3 * evidence)
-            evidence += canvas.lift(targets.weights, anchor)
+            studio.splats = canvas.solve(studio.splats, targets.pictures, weights, steps, [view], stiffness)
     return anchors
 
 

@@ -16,6 +16,7 @@ from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.studio import Studio, backdrop_for
 from gs_syncnoise.pipeline.viewpoints import choose_views, drawable_part
 from gs_syncnoise.raster.render import render
+from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.devices import choose_device, peak_memory
@@ -57,7 +58,9 @@ def edit_scene(
     if dry_run:
         views = chosen.cameras.uniform(settings.size or 256, 8)
         frames = render(scene, views)
-        facts["matched_share"] = _report_matches(Surfaces(frames, views, settings.matches), progress)
+        facts["matched_share"] = _report_matches(
+            Surfaces(surface_depth(scene, views), views, settings.matches), progress
+        )
         before = frames.over(backdrop_for(frames)).cpu()
         return Edit(splats, Blend(splats, splats, splats), prompt, settings, views, before, facts=facts)
 
@@ -97,7 +100,7 @@ def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[
             stages.grow_shapes(studio)
         if settings.anchors.mode == "warp":
             chosen = anchors.paste_and_refine(studio, anchors.rank_views(studio, clip))
-        targets = studio.targets(studio.edited)
+        targets = studio.all_targets()
         if settings.fit.split:
             stages.split_coarse(studio, targets)
         # Anchors paint over most of this solve, so before them a rough one will do.
@@ -111,7 +114,7 @@ def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[
 
     for number in range(settings.rounds.count):
         stages.edit_again(studio, number)
-        targets = studio.targets(studio.edited)
+        targets = studio.all_targets()
         studio.recolour(targets, settings.fit.solve_steps)
         if settings.rounds.fit_steps:
             stages.fit(studio, targets, settings.rounds.fit_steps, lpips, f"refit {number}")

@@ -57,13 +57,13 @@ class RoundSettings:
     count: Annotated[int, Field(ge=0, le=100)] = 1
     steps: Steps = 20
     """DDIM steps of a whole schedule, of which those below `start` are run."""
-    start: Timestep = 300
+    start: Timestep = 200
     """The noise level, of 1000, to begin from."""
     condition: Condition = "original"
     """The render that the editor is shown."""
     align_features: bool = True
     """Off, only the noise is aligned."""
-    fit_steps: Count = 150
+    fit_steps: Count = 200
     """Steps of gradient descent after each round."""
 
 

@@ -10,14 +10,14 @@ from gs_syncnoise.diffusion.alignment import Alignment
 from gs_syncnoise.fitting.descent import descend
 from gs_syncnoise.fitting.growth import grow
 from gs_syncnoise.fitting.looks import Targets
-from gs_syncnoise.fitting.losses import edit_loss
+from gs_syncnoise.fitting.losses import edit_loss, misfits
 from gs_syncnoise.fitting.splitting import split, too_coarse
 from gs_syncnoise.pipeline.studio import Reference, Studio
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.views.matches import nearest_views
 
 Lpips = Callable[[Tensor, Tensor], Tensor] | None
-_SPLIT_PASSES = 3
+_SPLIT_PASSES = 5
 
 
 def denoise_together(studio: Studio) -> None:
@@ -75,7 +75,8 @@ def fit(studio: Studio, targets: Targets, steps: int, lpips: Lpips, name: str) -
     generator = studio.seeds.of(name).generator()
     with studio.progress.stage("Fitting splats", steps) as tick:
         loss = edit_loss(targets, studio.reference.frames.alpha, lpips, studio.settings.fit.lpips_weight, generator)
-        studio.reshape(descend(studio.splats, studio.cameras, loss, steps, generator, tick))
+        if len(rows := misfits(studio.splats, studio.canvas, targets)):
+            studio.reshape(descend(studio.splats, studio.cameras, loss, steps, rows, generator, tick))
 
 
 def edit_again(studio: Studio, number: int) -> None:

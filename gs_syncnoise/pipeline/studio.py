@@ -11,10 +11,11 @@ from gs_syncnoise.fitting.looks import Targets, read_edit, restyle
 from gs_syncnoise.models.editor import Editor, Latents
 from gs_syncnoise.pipeline.settings import Condition, EditSettings
 from gs_syncnoise.raster.render import Frames
+from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.errors import RunError
-from gs_syncnoise.support.pictures import Maps, Pictures
+from gs_syncnoise.support.pictures import Maps, Pictures, blur
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.support.seeds import Seeds
 from gs_syncnoise.views.matches import Surfaces
@@ -34,7 +35,9 @@ class Reference:
         self.backdrop = backdrop_for(self.frames)
         self.pictures = self.frames.over(self.backdrop)
         self.latents = editor.encode(self.pictures)
-        self.surfaces = Surfaces(self.frames, canvas.cameras, settings.matches)
+        self.surfaces = Surfaces(
+            surface_depth(splats, canvas.cameras, canvas.footprints), canvas.cameras, settings.matches
+        )
         self.text_mask = soft_mask(to_cells(self.frames.alpha > 0.5, editor.stride))
 
     @cached_property
@@ -96,9 +99,17 @@ class Studio:
 
     def targets(self, edited: Pictures, views: list[int] | slice = slice(None)) -> Targets:
         reference, keep = self.reference, self.settings.fit.keep_detail
-        unedited = (reference.decoded[views], reference.frames[views], reference.pictures[views])
+        unedited = (reference.decoded[views], reference.frames[views], self.original.backdrop)
         targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, self.editor.stride, keep)
         return replace(targets, weights=self.soundness(edited, views))
+
+    def all_targets(self) -> Targets:
+        """Every view's latest edit. Views that disagree would average to a blur, so the clearest of them prevails."""
+        targets = self.targets(self.edited)
+        if not (power := self.settings.fit.favour_clear):
+            return targets
+        favour = blur(self.canvas.clarity_maps(), self.editor.stride / 2) ** power
+        return replace(targets, weights=targets.weights * (0.02 + 2 * favour))
 
     def recolour(self, targets: Targets, steps: int) -> None:
         """Solve all colours afresh, from the unedited ones, so that no earlier pattern lingers."""

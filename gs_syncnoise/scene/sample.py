@@ -1,6 +1,7 @@
 """The sample scene: a toy rabbit on a lawn, made of ellipsoids, so that its true depth is known. Up is -y."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -64,10 +65,12 @@ def _parts() -> list[Part]:
 PARTS = _parts()
 
 
-def trace(origins: Float[Tensor, "*rays 3"], rays: Float[Tensor, "*rays 3"]) -> tuple[Tensor, Int[Tensor, "*rays"]]:
-    """How far along each ray the first surface lies (infinite for none), and its index in PARTS."""
+def trace(
+    origins: Float[Tensor, "*rays 3"], rays: Float[Tensor, "*rays 3"], parts: Sequence[Part] = PARTS
+) -> tuple[Float[Tensor, "*rays"], Int[Tensor, "*rays"]]:
+    """How far along each ray the first surface lies (infinite for none), and its index in `parts`."""
     hits = []
-    for part in PARTS:
+    for part in parts:
         start, along = (origins - part.centre) / torch.tensor(part.radii), rays / torch.tensor(part.radii)
         a, b, c = along.square().sum(-1), (start * along).sum(-1), start.square().sum(-1) - 1
         distance = (-b - (b * b - a * c).sqrt()) / a

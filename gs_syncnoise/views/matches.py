@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from gs_syncnoise import cuda_ext  # type: ignore[attr-defined]
-from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.support.pictures import Maps
 from gs_syncnoise.views.settings import MatchSettings
 
 MAX_PARTNERS = 80
 """A view is tested against at most this many others, so that cost grows in step with the number of views."""
+_OUTLINE = 16
+"""How many times the usual bend in depth makes an outline."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +62,18 @@ class Matches:
 class Surfaces:
     """What a set of views sees: their depth, from which matches are made at any grid size."""
 
-    def __init__(self, frames: Frames, cameras: Cameras, settings: MatchSettings) -> None:
+    def __init__(self, depth: Maps, cameras: Cameras, settings: MatchSettings) -> None:
         self.cameras, self.settings = cameras, settings
-        self.depth = frames.depth.where(frames.alpha > 0.5, 0)[:, 0]
+        self.depth = depth[:, 0]
+        """From `surface_depth`; 0 where there is no surface."""
+        self._reliable = depth.where(~_outlines(depth), 0)[:, 0]
         self.coarse = (max(cameras.height // 8, 1), max(cameras.width // 8, 1))
 
     def matches(self, grid: tuple[int, int], partners: Int[Tensor, "views slots"] | None = None) -> Matches:
         """Matches between grids of cells. `partners` lists the other views to test for each, padded with -1."""
         partners = nearest_views(self.cameras) if partners is None else partners
         rows = cuda_ext.match(
-            self.depth,
+            self._reliable,
             partners.int().to(self.depth.device),
             _transfers(self.cameras, partners).to(self.depth),
             *grid,
@@ -94,6 +97,16 @@ class Surfaces:
 
     def _surface_cells(self) -> Float[Tensor, " views"]:
         return (F.interpolate(self.depth[:, None], self.coarse, mode="nearest-exact") > 0).sum((1, 2, 3)).float().cpu()
+
+
+def _outlines(depth: Maps) -> Bool[Tensor, "views 1 h w"]:
+    """Splats spill over an outline by a pixel or so, and there the depth is that of the wrong side.
+
+    An outline is a bend far sharper than is usual in this scene, so that a rough scan keeps its foliage.
+    """
+    padded = F.pad(depth, (1, 1, 1, 1), mode="replicate")
+    bend = torch.maximum(padded.diff(2, -1)[..., 1:-1, :].abs(), padded.diff(2, -2)[..., 1:-1].abs()) / depth
+    return bend > _OUTLINE * bend[depth > 0].median().nan_to_num(0).clamp(min=1e-4)
 
 
 def nearest_views(cameras: Cameras) -> Int[Tensor, "views slots"]:
