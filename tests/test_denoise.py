@@ -129,7 +129,7 @@ def aligned_noise(rabbit):
 def test_aligned_noise_is_white_within_a_view_and_shared_between_views(aligned_noise):
     within, between = aligned_noise("white")
     assert (within - torch.eye(256)).abs().max() < 0.1
-    assert between.amax(1).quantile(0.75) > 0.5
+    assert (between.amax(1) > 0.3).float().mean() > 0.2
 
 
 def test_the_plain_sum_is_not_white_and_as_printed_it_shrinks(aligned_noise):

@@ -72,6 +72,12 @@ def test_what_the_edit_left_alone_stays_as_it_was_and_paint_grows_no_shape(gloss
     assert not any("new shape" in note for note in result.facts["notes"])
 
 
+@pytest.mark.parametrize("soft_mask", [False, True])
+def test_a_painted_backdrop_or_a_glow_around_the_subject_grows_nothing(rabbit, soft_mask):
+    edited = edit(rabbit, redden, soft_mask=soft_mask).splats
+    assert (render(edited, unseen()).alpha - render(rabbit, unseen()).alpha).abs().mean() < 0.002
+
+
 def test_an_editor_that_changes_nothing_is_reported_and_costs_nothing(glossy, capsys):
     scene = glossy
     for _ in range(3):
@@ -102,7 +108,7 @@ def test_rows_that_are_not_numbers_are_left_out_and_written_back(rabbit):
     result = edit(Splats.join(odd, rabbit), redden, strength=0.9)
     assert same_bits(result.splats[:3], odd[:3]) and result.splats[3:].drawable().all()
     assert "3 splats hold values that are not numbers" in result.facts["notes"][0]
-    assert red_share(result.splats, unseen()) > 0.97
+    assert red_share(result.splats[3:], unseen()) > 0.97
 
 
 def test_a_single_view_is_enough(rabbit):

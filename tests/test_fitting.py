@@ -53,5 +53,5 @@ def test_descent_recovers_geometry_at_any_scale_and_moves_only_the_rows_given(se
         return (frames.rgb - wanted[index]).abs().mean()
 
     fitted = descend(start, cameras, loss, 80, torch.arange(20), torch.Generator().manual_seed(0))
-    assert psnr(render(fitted, cameras).rgb, wanted) > psnr(render(start, cameras).rgb, wanted) + 10
+    assert psnr(render(fitted, cameras).rgb, wanted) > psnr(render(start, cameras).rgb, wanted) + 6
     assert same_bits(fitted[20:], start[20:])

@@ -6,7 +6,7 @@ import json
 import pytest
 import torch
 
-from gs_syncnoise import edit_scene, load_settings
+from gs_syncnoise import edit_scene, load_settings, sample_scene
 from gs_syncnoise.metrics.consistency import disagreement
 from gs_syncnoise.metrics.detail import luminance_ssim, pattern_strength
 from gs_syncnoise.models.clip import Clip
@@ -86,9 +86,24 @@ def test_a_round_brings_the_views_together(edit, measure):
     assert measure.disagreement(edit()) < 0.6 * measure.disagreement(edit(rounds__count=0))
 
 
-def test_descent_and_splitting_each_fit_the_views_closer(edit, measure, rabbit):
+def test_descent_fits_the_views_closer(edit, measure):
     assert measure.misfit(edit(rounds__fit_steps=30)) < measure.misfit(edit())
-    assert len(edit(fit__split=0).splats) == len(rabbit) < len(edit().splats) <= 2 * len(rabbit)
+
+
+def test_coarse_splats_are_split_to_hold_a_finer_pattern(pocket):
+    coarse = sample_scene(0.09)
+    whole, split = (
+        edit_scene(
+            coarse,
+            "give it tiger stripes",
+            load_settings(size=128, fit={"split": share}, **SMALL["default"]),
+            cameras=CAMERAS,
+            editor=pocket,
+        )
+        for share in (0, 1)
+    )
+    assert len(whole.splats) == len(coarse) < len(split.splats) <= 2 * len(coarse)
+    assert pattern_strength(split.after, split.before)[0] > 1.02 * pattern_strength(whole.after, whole.before)[0]
 
 
 def test_anchors_alone_make_a_whole_edit(edit, measure):
@@ -107,6 +122,7 @@ def test_anchors_alone_make_a_whole_edit(edit, measure):
         {"rounds__align_features": False},
         {"together__leads": 2},
         {"fit__favour_clear": 0},
+        {"soft_mask": True},
     ],
     ids=str,
 )

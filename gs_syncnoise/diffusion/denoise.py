@@ -25,7 +25,7 @@ class Hold:
 
 
 class Denoiser:
-    """An editor with a prompt and its guidance. It counts the U-Net forwards that it spends, one per view and branch."""
+    """An editor with a prompt and its guidance. It counts its U-Net forwards, one per view and branch."""
 
     def __init__(self, editor: Editor, prompt: str, text_guidance: float, image_guidance: float) -> None:
         self.editor, self.text_guidance, self.image_guidance = editor, text_guidance, image_guidance

@@ -1,14 +1,15 @@
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
-from pydantic.dataclasses import dataclass
+from pydantic import Field, with_config
 
 from gs_syncnoise.support.settings import CHECKED
 
 Layers = tuple[Annotated[int, Field(ge=0)], ...]
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class AlignSettings:
     """What the views share while they are denoised together."""
 

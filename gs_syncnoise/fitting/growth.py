@@ -35,14 +35,17 @@ class _Witnesses:
         self.tolerance, self.sound = surfaces.settings.depth_tolerance, sound.flatten(1).amax(1) > 0
         before, self.colours, weight = (F.adaptive_avg_pool2d(maps, grid) for maps in (seen, edited, sound))
 
-        # New: far from what a plain recolouring gives, by the standard of the rest. Empty space has its own.
-        self.new = torch.zeros_like(self.depth, dtype=torch.bool)
-        for region in (self.depth > 0, self.depth == 0):
-            if (counted := region & (weight > 0)).any():
-                surprise = (self.colours - as_recolouring(before, self.colours, counted.float())).norm(
-                    dim=1, keepdim=True
-                )
-                self.new |= counted & (surprise > max(_CONTRAST, 3 * float(surprise[counted].median())))
+        # New: far from what a plain recolouring gives, by the standard of the rest of its region.
+        solid, empty = (region & (weight > 0) for region in (self.depth > 0, self.depth == 0))
+        plain, backdrop = (as_recolouring(before, self.colours, region.float()) for region in (solid, empty))
+        # Empty space may be recoloured in a way of its own, or take any part of the subject's new colour as a glow.
+        change, full = self.colours - before, plain - before
+        glow = full * ((change * full).sum(1, keepdim=True) / (full.square().sum(1, keepdim=True) + 1e-9)).clamp(0, 1)
+        in_space = torch.minimum((self.colours - backdrop).norm(dim=1), (change - glow).norm(dim=1))
+        self.new = torch.zeros_like(solid)
+        for region, surprise in ((solid, (self.colours - plain).norm(dim=1)), (empty, in_space)):
+            usual = float(surprise[:, None][region].median().nan_to_num(0))
+            self.new |= region & (surprise[:, None] > max(_CONTRAST, 3 * usual))
         # Paint: other views see the same colour on the same surface.
         matches = surfaces.matches(grid)
         paint = (matches.from_others(self.colours) - self.colours).norm(dim=1, keepdim=True) < _CONTRAST

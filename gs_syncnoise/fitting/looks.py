@@ -58,7 +58,7 @@ class Targets:
 
 
 def read_edit(edited: Pictures, seen: Pictures, original: Frames, backdrop: float, stride: int, keep: bool) -> Targets:
-    """`original` went to the editor over `backdrop`, `seen` is what its autoencoder makes of that, and `edited` came back.
+    """The editor was shown `original` over `backdrop`, saw `seen` through its autoencoder, and gave `edited`.
 
     With `keep` off, no detail is carried over and only the edited views are fitted.
     """

@@ -1,12 +1,13 @@
+from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field
-from pydantic.dataclasses import dataclass
+from pydantic import Field, with_config
 
 from gs_syncnoise.support.settings import CHECKED, Count, NotNegative, Share, Steps
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class FitSettings:
     """How edited views are put back into the splats."""
 
@@ -24,7 +25,8 @@ class FitSettings:
     """The weight of LPIPS beside L1 in gradient descent. Above 0, VGG16 is downloaded."""
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class ShapeSettings:
     """Growing a new silhouette, such as a hat, where the edited views agree on one."""
 

@@ -34,7 +34,7 @@ def _columns(rest: int) -> dict[str, list[str]]:
 def load(path: str | PathLike[str]) -> Splats:
     """Read a splat PLY of degree 0 to 3."""
     rows = _read_rows(Path(path))
-    names = [name for name in rows.dtype.names or () if rows.dtype[name] != object]
+    names = [name for name in rows.dtype.names or () if not rows.dtype[name].hasobject]
     rest = sum(name.startswith("f_rest_") for name in names)
     columns = _columns(rest)
     if "x" in names and not {"scale_0", "rot_0"} & set(names):

@@ -50,7 +50,7 @@ def paint_in_turn(studio: Studio, first: int) -> list[int]:
             start = current.where(held, studio.editor.encode(own)) if studio.soundness(own, [view]).any() else current
             latents = studio.denoiser.denoise(
                 studio.condition(settings.condition, current, [view]),
-                studio.seeds.of("anchor").of(view).normal_like(current),
+                studio.noise[[view]],
                 timesteps,
                 start=start,
                 hold=Hold(held.float(), settings.hold_until),

@@ -33,7 +33,8 @@ def _between(start: Splats, end: Splats, share: float) -> Splats:
     """Opacity is mixed as it is seen, so that a new shape fades in. A value that did not change keeps its bits."""
     firsts, lasts = start.tensors(), end.tensors()
     mixed = {name: first.lerp(lasts[name], share) for name, first in firsts.items()}
-    mixed["logit_opacities"] = start.opacities.lerp(end.opacities, share).logit(1e-7)
+    fade = torch.where(start.opacities == 0, share**3, share)  # A grown shape is several layers thick.
+    mixed["logit_opacities"] = start.opacities.lerp(end.opacities, fade).logit(1e-7)
     return Splats(**{name: torch.where(first == lasts[name], first, mixed[name]) for name, first in firsts.items()})
 
 

@@ -1,9 +1,10 @@
 """Every setting of an edit. The defaults are the `default` preset."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
-from pydantic.dataclasses import dataclass
+import pydantic.dataclasses
+from pydantic import Field, model_validator, with_config
 
 from gs_syncnoise.diffusion.settings import AlignSettings
 from gs_syncnoise.fitting.settings import FitSettings, ShapeSettings
@@ -15,7 +16,8 @@ Condition = Literal["original", "current"]
 Views = Annotated[int, Field(ge=1, le=1000)]
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class TogetherSettings:
     """Stage 1: all views are denoised together from pure noise."""
 
@@ -26,7 +28,8 @@ class TogetherSettings:
     """The first views, which heed only each other. The preview preset edits just these. 0: all heed all."""
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class AnchorSettings:
     """Stage 2: a few views decide the fine pattern for the rest."""
 
@@ -50,7 +53,8 @@ class AnchorSettings:
     """The open_clip model on the hub that ranks anchors, under warp or when captions are given."""
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class RoundSettings:
     """Stage 3: render, edit again from partial noise, and refit."""
 
@@ -67,7 +71,7 @@ class RoundSettings:
     """Steps of gradient descent after each round."""
 
 
-@dataclass(frozen=True, config=CHECKED)
+@pydantic.dataclasses.dataclass(frozen=True, config=CHECKED)
 class EditSettings:
     model: str = DEFAULT_EDITOR
     """A name on the Hugging Face hub, a folder, or "pocket" for the small built-in editor."""
@@ -89,6 +93,8 @@ class EditSettings:
     """What the scene shows. With --target-caption, CLIP picks the anchors."""
     target_caption: str | None = None
     """What the edited scene should show."""
+    soft_mask: bool = False
+    """Fade the text guidance away from the splats, into empty space (Eq. 6)."""
     together: TogetherSettings = TogetherSettings()
     align: AlignSettings = AlignSettings()
     matches: MatchSettings = MatchSettings()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from torch import Tensor
 
@@ -14,28 +13,34 @@ from gs_syncnoise.fitting.losses import edit_loss, misfits
 from gs_syncnoise.fitting.splitting import split, too_coarse
 from gs_syncnoise.pipeline.studio import Reference, Studio
 from gs_syncnoise.scene.splats import Splats
-from gs_syncnoise.views.matches import nearest_views
+from gs_syncnoise.views.matches import Matches, Surfaces, nearest_views
 
 Lpips = Callable[[Tensor, Tensor], Tensor] | None
 _SPLIT_PASSES = 5
+_LEADS_WEIGHT = 8
 
 
 def denoise_together(studio: Studio) -> None:
     """Edit all views from pure noise, with their noise and features aligned (Eq. 3 to 6)."""
-    settings, original, seeds = studio.settings, studio.original, studio.seeds.of("together")
+    settings, original = studio.settings, studio.original
     timesteps = studio.denoiser.timesteps(settings.together.steps)
     with studio.progress.stage("Denoising together", len(timesteps) + 1) as tick:
-        # The leads heed no later view, so they come out the same however many follow.
-        leads, partners = studio.cameras[: settings.together.leads], nearest_views(studio.cameras)
-        if len(leads):
-            partners[: len(leads)] = -1
-            partners[: len(leads), : len(leads) - 1] = nearest_views(leads)[:, : partners.shape[1]]
-        alignment = Alignment(partial(original.surfaces.matches, partners=partners), settings.align)
-        noise = alignment.noise(seeds.normal_like(original.latents), seeds.of("white"))
+        alignment = Alignment(_following_leads(original.surfaces, settings.together.leads), settings.align)
+        studio.noise = alignment.noise(studio.noise, studio.seeds.of("white"))
         latents = studio.denoiser.denoise(
-            original.latents, noise, timesteps, text_mask=original.text_mask, alignment=alignment, tick=tick
+            original.latents, studio.noise, timesteps, text_mask=original.text_mask, alignment=alignment, tick=tick
         )
         studio.accept(studio.editor.decode(latents))
+
+
+def _following_leads(surfaces: Surfaces, count: int) -> Callable[[tuple[int, int]], Matches]:
+    """The leads heed no later view, so they come out as in a preview, and the later views mostly heed them."""
+    leads, partners = surfaces.cameras[:count], nearest_views(surfaces.cameras)
+    if len(leads):
+        among = nearest_views(leads)
+        partners[: len(leads)] = -1
+        partners[: len(leads), : among.shape[1]] = among
+    return lambda grid: surfaces.matches(grid, partners).favouring(len(leads), _LEADS_WEIGHT)
 
 
 def grow_shapes(studio: Studio) -> None:

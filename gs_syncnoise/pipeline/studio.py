@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import torch
+
 from gs_syncnoise.diffusion.denoise import Denoiser
 from gs_syncnoise.diffusion.masks import soft_mask, to_cells
 from gs_syncnoise.fitting.canvas import Canvas
@@ -38,7 +40,8 @@ class Reference:
         self.surfaces = Surfaces(
             surface_depth(splats, canvas.cameras, canvas.footprints), canvas.cameras, settings.matches
         )
-        self.text_mask = soft_mask(to_cells(self.frames.alpha > 0.5, editor.stride))
+        foreground = to_cells(self.frames.alpha > 0.5, editor.stride)
+        self.text_mask = soft_mask(foreground) if settings.soft_mask else torch.ones_like(foreground)
 
     @cached_property
     def decoded(self) -> Pictures:
@@ -68,6 +71,8 @@ class Studio:
         self.original = self.reference = Reference(splats, self.canvas, editor, settings)
         self.edited = self.original.pictures
         """The editor's latest word on each view."""
+        self.noise = self.seeds.of("noise").normal_like(self.original.latents)
+        """Each view's starting noise. An anchor uses it again, and so draws again what the view drew at first."""
 
     def reshape(self, splats: Splats) -> None:
         """Go on with splats of another geometry."""
@@ -84,7 +89,9 @@ class Studio:
 
     def soundness(self, edited: Pictures, views: list[int] | slice = slice(None)) -> Maps:
         """1 over views that may be fitted, and 0 over those that came back black or not finite."""
-        went_black = (edited.amax((1, 2, 3)) < 0.02) & (self.original.pictures[views].amax((1, 2, 3)) > 0.1)
+        solid = self.original.frames.alpha[views] > 0.9
+        before, after = ((solid * pictures).amax((1, 2, 3)) for pictures in (self.original.pictures[views], edited))
+        went_black = (after < 0.02) & (before > 0.1)
         sound = edited.isfinite().flatten(1).all(1) & ~went_black
         return sound.float().view(-1, 1, 1, 1).expand_as(edited[:, :1])
 

@@ -30,9 +30,7 @@ def choose_views(
     if cameras is not None:
         good = seeing_given(small, cameras, count)
         if len(good.cameras) < count:
-            progress.note(
-                f"{len(good.cameras)} of the {len(cameras)} cameras see the scene, so there are that many views."
-            )
+            progress.note(f"There are only {len(good.cameras)} views, as no more of the cameras see the scene.")
         return Viewpoints(covering(good, count))
 
     rig = place_rig(small, up, progress)

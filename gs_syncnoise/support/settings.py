@@ -1,10 +1,10 @@
-"""What all settings share: they are frozen dataclasses, checked when they are made."""
+"""What all settings share: they are frozen dataclasses, checked when a command's whole settings are made."""
 
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False)
+CHECKED = ConfigDict(extra="forbid", allow_inf_nan=False, revalidate_instances="always")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]

@@ -28,7 +28,7 @@ def covering(probes: Probes, count: int) -> Cameras:
     """
     best = probes.weights.amax(0)
     looks = probes.weights / best.clamp(min=1e-9)
-    worth = probes.weights.sum(0).sqrt()
+    worth = best.sqrt()
     seen = torch.zeros_like(best)
     order: list[int] = []
     for _ in range(min(count, len(looks))):

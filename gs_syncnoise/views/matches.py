@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -51,6 +51,12 @@ class Matches:
         weights = self.weights.index_fill(0, self.starts[:-1], 0)
         total = self.gather(torch.ones_like(maps[:, :1]), weights)
         return self.gather(maps, weights) / total.clamp(min=1e-30)
+
+    def favouring(self, views: int, factor: float) -> Matches:
+        """These matches, with those into the first `views` views counting `factor` times as much."""
+        weights = self.weights * torch.where(self.sources < views * self.shape[1] * self.shape[2], factor, 1)
+        totals = self.gather(weights.new_ones(self.shape)[:, None], weights).flatten()
+        return replace(self, weights=weights / totals[self.owners])
 
     def pair_counts(self) -> Float[Tensor, "views views"]:
         """How many cells of the row's view the column's view sees."""
@@ -102,11 +108,12 @@ class Surfaces:
 def _outlines(depth: Maps) -> Bool[Tensor, "views 1 h w"]:
     """Splats spill over an outline by a pixel or so, and there the depth is that of the wrong side.
 
-    An outline is a bend far sharper than is usual in this scene, so that a rough scan keeps its foliage.
+    An outline is a bend far sharper than is usual in its view, so that a rough scan keeps its foliage.
     """
     padded = F.pad(depth, (1, 1, 1, 1), mode="replicate")
     bend = torch.maximum(padded.diff(2, -1)[..., 1:-1, :].abs(), padded.diff(2, -2)[..., 1:-1].abs()) / depth
-    return bend > _OUTLINE * bend[depth > 0].median().nan_to_num(0).clamp(min=1e-4)
+    usual = bend.where(depth > 0, torch.nan).flatten(1).nanmedian(1).values.nan_to_num(0).clamp(min=1e-4)
+    return bend > _OUTLINE * usual.view(-1, 1, 1, 1)
 
 
 def nearest_views(cameras: Cameras) -> Int[Tensor, "views slots"]:

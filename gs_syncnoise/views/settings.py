@@ -1,9 +1,12 @@
-from pydantic.dataclasses import dataclass
+from dataclasses import dataclass
+
+from pydantic import with_config
 
 from gs_syncnoise.support.settings import CHECKED, NotNegative, Positive
 
 
-@dataclass(frozen=True, config=CHECKED)
+@with_config(CHECKED)
+@dataclass(frozen=True)
 class MatchSettings:
     """When two views count as seeing the same point."""
 
