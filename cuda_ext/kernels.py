@@ -21,7 +21,7 @@ def match(
 ) -> tuple[Tensor, Tensor, Tensor]:
     views, height, width = depth.shape
     cells = views * rows * columns
-    inputs = (
+    inputs: tuple[loader.Argument, ...] = (
         depth.float().contiguous(),
         partners.int().contiguous(),
         transfers.float().contiguous(),

@@ -71,7 +71,7 @@ def _edit(argv: Sequence[str]) -> Path:
     progress = Progress(flags.quiet)
     splats = load(flags.ply)
     source = flags.cameras
-    if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply)):
+    if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply, flags.settings.views)):
         progress.note(f"Using the cameras in {source}. To have views placed instead, give --up.")
     cameras = load_cameras(source) if source else None
     try:

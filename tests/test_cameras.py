@@ -77,7 +77,8 @@ def test_a_colmap_folder(tmp_path, binary):
 def test_a_version_1_run_file_gives_its_cameras_and_a_later_one_is_refused(tmp_path):
     record = {"format": "gs-syncnoise run", "version": 1, "cameras": camera_records(CAMERAS)}
     (tmp_path / "scene.json").write_text(json.dumps(record))
-    assert_same(load_cameras(cameras_beside(tmp_path / "scene.ply")))
+    assert_same(load_cameras(cameras_beside(tmp_path / "scene.ply", 3)))
+    assert cameras_beside(tmp_path / "scene.ply", 4) is None
     (tmp_path / "scene.json").write_text(json.dumps(record | {"version": 2}))
     with pytest.raises(InputError, match="upgrade"):
         load_cameras(tmp_path / "scene.json")
@@ -86,8 +87,8 @@ def test_a_version_1_run_file_gives_its_cameras_and_a_later_one_is_refused(tmp_p
 def test_only_a_trainers_own_cameras_are_picked_up(tmp_path):
     for name in ("cameras.json", "scene.json"):
         (tmp_path / name).write_text("[]")
-    assert cameras_beside(tmp_path / "point_cloud/iteration_7000/point_cloud.ply") == tmp_path / "cameras.json"
-    assert cameras_beside(tmp_path / "scene.ply") is None
+    assert cameras_beside(tmp_path / "point_cloud/iteration_7000/point_cloud.ply", 24) == tmp_path / "cameras.json"
+    assert cameras_beside(tmp_path / "scene.ply", 24) is None
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from gs_syncnoise import cuda_ext  # type: ignore[attr-defined]
+from gs_syncnoise.cuda_ext import gather, scatter
 from gs_syncnoise.diffusion.settings import AlignSettings
 from gs_syncnoise.models.editor import Latents
 from gs_syncnoise.models.unet import Taps
@@ -56,7 +56,7 @@ def _white_sum(matches: Matches, noise: Latents, seeds: Seeds) -> Latents:
         used, which, uses = matches.sources[mine].unique(return_inverse=True, return_counts=True)
         each = torch.arange(len(which) + 1, device=noise.device)
         fresh = seeds.of(view).normal(len(which), noise.shape[1]).to(noise)
-        mean = cuda_ext.scatter(fresh, each, which.int(), 1 / uses[which], len(used))
+        mean = scatter(fresh, each, which.int(), 1 / uses[which], len(used))
         parts = fresh + (samples[used] / uses.sqrt()[:, None] - mean)[which]
-        sums.append(cuda_ext.gather(parts, starts - starts[0], each[:-1].int(), matches.weights[mine]))
+        sums.append(gather(parts, starts - starts[0], each[:-1].int(), matches.weights[mine]))
     return torch.stack(sums).view(*matches.shape, -1).permute(0, 3, 1, 2)

@@ -126,9 +126,8 @@ def restyle(splats: Splats, canvas: Canvas, targets: Targets) -> Splats:
 
     The view-dependent bands go through the same transform, so no old colour shines through from another angle.
     """
-    weight, sums = canvas.lift(
-        targets.weights * torch.cat([torch.ones_like(targets.weights), targets.look.values], 1)
-    ).split([1, 8], 1)
+    weighted = torch.cat([targets.weights, targets.weights * targets.look.values], 1)
+    weight, sums = canvas.lift(weighted).split([1, 8], 1)
     look = Look(_completed(splats.means, sums, weight))
     colours = splats.colours
     shown, kept = colours.clamp(min=0), look.values[:, 6:7] * look.values[:, 7:]
@@ -140,14 +139,11 @@ def restyle(splats: Splats, canvas: Canvas, targets: Targets) -> Splats:
 def _completed(points: Tensor, sums: Tensor, weight: Tensor) -> Tensor:
     """Weighted means for each splat, topped up from its well-seen neighbours where it has little weight itself."""
     lacking = (5 * FAINT - weight).clamp(min=0)
-    needy, donors = (
-        (lacking[:, 0] > 0).nonzero()[:, 0],
-        (weight[:, 0] >= weight.max().clamp(max=5 * FAINT)).nonzero()[:, 0],
-    )
+    needy = (lacking[:, 0] > 0).nonzero()[:, 0]
+    donors = (weight[:, 0] >= weight.max().clamp(max=5 * FAINT)).nonzero()[:, 0]
     donors = donors[:: -(-len(donors) // _MAX_DONORS)]
-    nearest = KDTree(points[donors].cpu()).query(
-        points[needy].cpu(), range(1, min(8, len(donors)) + 1), eps=1, workers=-1
-    )[1]
+    ranks = range(1, min(8, len(donors)) + 1)
+    _, nearest = KDTree(points[donors].cpu()).query(points[needy].cpu(), ranks, eps=1, workers=-1)
     means = sums[donors] / weight[donors].clamp(min=1e-30)
     borrowed = torch.nn.functional.embedding_bag(torch.from_numpy(nearest).to(points.device), means)
     return sums.index_add(0, needy, lacking[needy] * borrowed) / (weight + lacking)

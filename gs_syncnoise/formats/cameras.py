@@ -5,6 +5,7 @@ Lens distortion is dropped: splats are always drawn through a pinhole.
 
 import json
 import math
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -52,13 +53,16 @@ def load_cameras(path: str | PathLike[str]) -> Cameras:
         raise InputError(f"{source} holds no usable cameras: {first_line(error)}. {_WANTED}") from error
 
 
-def cameras_beside(scene: Path) -> Path | None:
-    """The cameras left with a scene: our run file, or cameras.json where the INRIA trainer and its forks put it."""
+def cameras_beside(scene: Path, wanted: int) -> Path | None:
+    """The cameras left with a scene: our run file, or cameras.json where the INRIA trainer and its forks put it.
+
+    An earlier edit that used fewer than `wanted` views, such as a preview, is passed over.
+    """
     record, folders = scene.with_suffix(".json"), scene.absolute().parents
-    if record.is_file():
-        with record.open("rb") as file:
-            if RUN_FORMAT.encode() in file.read(100):
-                return record
+    with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
+        run = json.loads(record.read_bytes())
+        if run["format"] == RUN_FORMAT and len(run["cameras"]) >= wanted:
+            return record
     if len(folders) > 2 and folders[0].name.startswith("iteration_") and folders[1].name == "point_cloud":
         return found if (found := folders[2] / "cameras.json").is_file() else None
     return None

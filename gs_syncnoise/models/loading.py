@@ -1,7 +1,7 @@
 """Load an InstructPix2Pix checkpoint from the hub, a folder or this package. Safetensors only, no remote code."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None =
         for name in ("scheduler", "tokenizer", "text_encoder", "vae", "unet"):
             if not (folder / name).is_dir():
                 raise ValueError(f"it has no {name} folder")
-        with _without_bars():
+        with _hushed():
             scheduler = DDIMScheduler.from_pretrained(folder / "scheduler")
             tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
             text_encoder, vae = component(CLIPTextModel, "text_encoder"), component(AutoencoderKL, "vae")
@@ -82,14 +82,16 @@ def _download(name: str) -> Path:
 
 
 @contextmanager
-def _without_bars() -> Iterator[None]:
-    """transformers draws a bar of its own for each model that it reads from disk."""
-    from transformers.utils import logging
+def _hushed() -> Iterator[None]:
+    """The libraries draw bars and log failures of their own while they read a model. Ours is the one message."""
+    from diffusers.utils import logging as diffusers_log
+    from transformers.utils import logging as transformers_log
 
-    enabled = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
+    with ExitStack() as restore:
+        for log in (diffusers_log, transformers_log):
+            restore.callback(log.set_verbosity, log.get_verbosity())
+            if log.is_progress_bar_enabled():
+                restore.callback(log.enable_progress_bar)
+            log.set_verbosity(log.CRITICAL)
+            log.disable_progress_bar()
         yield
-    finally:
-        if enabled:
-            logging.enable_progress_bar()

@@ -78,12 +78,11 @@ def paste_and_refine(studio: Studio, scores: Float[Tensor, " views"]) -> list[in
         share, nearest = relative.max(1)
         source = torch.tensor(anchors)[nearest].where((share >= settings.overlap) & (share > 0), -1)
         source[anchors] = -1
-        neighbours = (source >= 0).nonzero()[:, 0].tolist()
+        neighbours = ((source >= 0) & scores.isfinite()).nonzero()[:, 0].tolist()
 
         matches = surfaces.pixel_matches(source[:, None])
         valid = matches.matched * studio.soundness(studio.edited)
         edited = studio.edited.where(valid == 0, matches.from_others(studio.edited.nan_to_num(0, 0, 0)))
-        neighbours = [view for view in neighbours if scores[view].isfinite()]
         if settings.start and neighbours:
             pasted = studio.editor.encode(edited[neighbours])
             unpasted = (studio.reference.frames.alpha > 0.5) & (valid == 0)

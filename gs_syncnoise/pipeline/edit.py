@@ -15,7 +15,7 @@ from gs_syncnoise.pipeline.result import Blend, Edit
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.studio import Studio, backdrop_for
 from gs_syncnoise.pipeline.viewpoints import choose_views, drawable_part
-from gs_syncnoise.raster.render import render
+from gs_syncnoise.raster.render import Frames, render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
@@ -77,18 +77,18 @@ def edit_scene(
         facts["matched_share"] = _report_matches(studio.original.surfaces, progress)
 
     facts["anchors"] = _run_stages(studio, clip, lpips)
+    facts |= {"unet_forwards": studio.denoiser.forwards, "peak_memory_bytes": peak_memory(device)}
 
+    after = studio.canvas.render(studio.splats)
+    _check_change(studio.original.frames, after, settings, progress)
     start = replace(studio.unedited, logit_opacities=studio.unedited.logit_opacities.clone())
     start.logit_opacities[studio.grown] = -torch.inf
-    _check_change(studio)
-    mixed = Blend(scene, start, studio.splats).at(settings.strength)
-    after = (studio.canvas.render(mixed) if settings.strength == 1 else render(mixed, views)).over(
-        studio.original.backdrop
-    )
+    if settings.strength < 1:
+        after = render(Blend(scene, start, studio.splats).at(settings.strength), views)
     blend = Blend(splats, start.to(splats.device), studio.splats.to(splats.device))
-    facts |= {"unet_forwards": studio.denoiser.forwards, "peak_memory_bytes": peak_memory(device)}
-    pictures = (studio.original.pictures.cpu(), studio.edited.nan_to_num(0, 0, 0).cpu(), after.cpu())
-    return Edit(blend.at(settings.strength), blend, prompt, settings, views, *pictures, facts=facts)
+    pictures = (studio.original.pictures, studio.edited.nan_to_num(0, 0, 0), after.over(studio.original.backdrop))
+    before, edited, shown = (part.cpu() for part in pictures)
+    return Edit(blend.at(settings.strength), blend, prompt, settings, views, before, edited, shown, facts)
 
 
 def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[int]:
@@ -134,11 +134,11 @@ def _report_matches(surfaces: Surfaces, progress: Progress) -> float:
     return share
 
 
-def _check_change(studio: Studio) -> None:
+def _check_change(before: Frames, after: Frames, settings: EditSettings, progress: Progress) -> None:
     """An edit counts if it visibly changed even a thousandth of the picture."""
-    change = blur(studio.canvas.render(studio.splats).rgb - studio.original.frames.rgb, 2).abs().amax(1)
+    change = blur(after.rgb - before.rgb, 2).abs().amax(1)
     if float((change > 0.06).float().mean()) < 0.001:
-        studio.progress.warn(
-            "The editor changed nothing. Raise --text-guidance (now "
-            f"{studio.settings.text_guidance:g}), lower --image-guidance, or reword the prompt."
+        progress.warn(
+            f"The editor changed nothing. Raise --text-guidance (now {settings.text_guidance:g}), "
+            "lower --image-guidance, or reword the prompt."
         )

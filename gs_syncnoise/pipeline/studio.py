@@ -53,13 +53,8 @@ class Studio:
     def __init__(
         self, splats: Splats, cameras: Cameras, prompt: str, editor: Editor, settings: EditSettings, progress: Progress
     ) -> None:
-        self.cameras, self.prompt, self.editor, self.settings, self.progress = (
-            cameras,
-            prompt,
-            editor,
-            settings,
-            progress,
-        )
+        self.cameras, self.prompt, self.editor = cameras, prompt, editor
+        self.settings, self.progress = settings, progress
         self.seeds = Seeds(str(settings.seed))
         self.denoiser = Denoiser(editor, prompt, settings.text_guidance, settings.image_guidance)
         self.unedited = splats

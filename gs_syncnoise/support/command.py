@@ -16,7 +16,7 @@ def parse(kind: type[Flags], name: str, argv: Sequence[str], default: Flags | No
         kind,
         args=argv,
         prog=f"gs-syncnoise {name}",
-        default=tyro.MISSING_NONPROP if default is None else default,  # type: ignore[arg-type]
+        default=tyro.MISSING_NONPROP if default is None else default,
     )
 
 

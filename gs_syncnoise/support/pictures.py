@@ -3,7 +3,6 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from PIL import Image
 from torch import Tensor
@@ -21,12 +20,6 @@ def blur(images: Float[Tensor, "*batch h w"], sigma: float) -> Float[Tensor, "*b
         return (-0.5 * distance.square()).masked_fill(distance > 4, -math.inf).softmax(1)
 
     return smoother(images.shape[-2]) @ images @ smoother(images.shape[-1]).T
-
-
-def dilate(maps: Maps, pixels: int) -> Maps:
-    """The greatest value within `pixels` along both axes."""
-    wide = F.max_pool2d(maps, (1, 2 * pixels + 1), 1, (0, pixels))
-    return F.max_pool2d(wide, (2 * pixels + 1, 1), 1, (pixels, 0))
 
 
 def luminance(colours: Float[Tensor, "batch 3 *rest"]) -> Float[Tensor, "batch 1 *rest"]:

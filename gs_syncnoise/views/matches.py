@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from gs_syncnoise import cuda_ext  # type: ignore[attr-defined]
+from gs_syncnoise.cuda_ext import gather, match
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.support.pictures import Maps
 from gs_syncnoise.views.settings import MatchSettings
@@ -43,7 +43,7 @@ class Matches:
     def gather(self, maps: Float[Tensor, "views c h w"], weights: Tensor | None = None) -> Float[Tensor, "views c h w"]:
         """Each cell's weighted sum over its matches (Eq. 5)."""
         cells = maps.permute(0, 2, 3, 1).flatten(0, 2)
-        sums = cuda_ext.gather(cells, self.starts, self.sources, self.weights if weights is None else weights)
+        sums = gather(cells, self.starts, self.sources, self.weights if weights is None else weights)
         return sums.view(*self.shape, -1).permute(0, 3, 1, 2)
 
     def from_others(self, maps: Float[Tensor, "views c h w"]) -> Float[Tensor, "views c h w"]:
@@ -78,7 +78,7 @@ class Surfaces:
     def matches(self, grid: tuple[int, int], partners: Int[Tensor, "views slots"] | None = None) -> Matches:
         """Matches between grids of cells. `partners` lists the other views to test for each, padded with -1."""
         partners = nearest_views(self.cameras) if partners is None else partners
-        rows = cuda_ext.match(
+        rows = match(
             self._reliable,
             partners.int().to(self.depth.device),
             _transfers(self.cameras, partners).to(self.depth),
