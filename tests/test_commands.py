@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import av
 import numpy as np
@@ -191,3 +192,11 @@ def test_a_turntable_video_goes_round_the_scene():
 def test_render_views_gives_a_turntable_or_the_cameras_views(rabbit):
     assert gs_syncnoise.render_views(rabbit, views=3, size=40).rgb.shape == (3, 3, 40, 40)
     assert gs_syncnoise.render_views(rabbit, orbit(2, 48)).depth.shape == (2, 1, 48, 48)
+
+
+def test_the_example_in_the_python_manual_runs(folder, rabbit, monkeypatch, capsys):
+    monkeypatch.setattr(gs_syncnoise, "sample_scene", lambda: rabbit)
+    manual = (Path(__file__).parents[1] / "docs/python.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert names(folder) == {"lava.ply", "half-lava.ply"}
+    assert capsys.readouterr().out == "torch.Size([8, 3, 128, 128]) 288\n"

@@ -132,12 +132,16 @@ def test_each_switch_changes_the_result(edit, switch):
 
 @pytest.mark.parametrize("prompt", ["paint it a bright color", "paint it in camouflage"])
 def test_the_full_run_looks_like_its_preview(edit, prompt):
-    def look(preset, seed, **views):
-        return blur(render(edit(preset, prompt, seed=seed, **views).splats, UNSEEN).over(0), 3)
+    def what_the_seed_decides(preset, **views):
+        first, second = (render(edit(preset, prompt, seed=seed, **views).splats, UNSEEN).over(0) for seed in (0, 1))
+        return blur(first - second, 3).flatten()
 
-    full = look("default", 0, together__leads=3)
-    own, *others = ((look("preview", seed, views=3) - full).abs().mean() for seed in range(3))
-    assert own < 0.7 * min(others)
+    # Unrelated edits would score about 0.
+    likeness = torch.cosine_similarity(
+        what_the_seed_decides("default", together__leads=3), what_the_seed_decides("preview", views=3), 0
+    )
+    print(f"likeness {likeness:.2f}")
+    assert likeness > 0.3
 
 
 def test_a_preview_is_exactly_the_start_of_the_full_run(edit):
