@@ -10,10 +10,9 @@ from pathlib import Path
 import torch
 import tyro
 
-from benchmarks.captures import capture_cameras, capture_up
-from gs_syncnoise import edit_scene, load, load_editor, render_views
+from gs_syncnoise import edit_scene, load, load_cameras, load_editor, render_views
 from gs_syncnoise.metrics.detail import luminance_ssim
-from tests.scenes import Move, degrees_between, red_share, room, room_views
+from tests.scenes import Move, capture_up, degrees_between, red_share, room, room_views
 
 
 def main(
@@ -28,7 +27,7 @@ def main(
     def scene(name):
         if name == "room":
             return room(), room_views(256), torch.eye(3)[2]
-        cameras = capture_cameras(data, name)
+        cameras = load_cameras(data / "captures" / name)
         return load(data / f"scenes/{name}.ply"), cameras[:: len(cameras) // 12], capture_up(cameras)
 
     print("| Scene | Size | Luminance SSIM | Grey pixels |\n|---|---|---|---|")

@@ -15,8 +15,7 @@ from typing import Literal
 import torch
 import tyro
 
-from benchmarks.captures import capture_cameras
-from gs_syncnoise import edit_scene, load, load_editor, load_settings, save
+from gs_syncnoise import edit_scene, load, load_cameras, load_editor, load_settings, save
 from gs_syncnoise.diffusion.denoise import Denoiser
 from gs_syncnoise.metrics.consistency import disagreement
 from gs_syncnoise.metrics.detail import pattern_kept
@@ -58,7 +57,7 @@ def main(
     print("| Scene | Recipe | Prompt | Seed | Pattern kept | Grain | Disagreement | Forwards | Seconds |")
     print("|---" * 9 + "|")
     for name in scenes:
-        splats, cameras = load(data / f"scenes/{name}.ply").to(editor.device), capture_cameras(data, name)
+        splats, cameras = load(data / f"scenes/{name}.ply").to(editor.device), load_cameras(data / "captures" / name)
         held_out = [(2 * index + 1) * len(cameras) // 16 for index in range(8)]
         offered = cameras[[index for index in range(len(cameras)) if index not in held_out]]
         unseen = cameras[held_out].uniform(editor.size, editor.stride)

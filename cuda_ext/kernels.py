@@ -52,6 +52,18 @@ def scatter(values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor, si
     return out.to(values.dtype)
 
 
+def photo_error(drawn: Tensor, photo: Tensor, ssim_weight: float) -> tuple[Tensor, Tensor]:
+    drawn, photo = drawn.float().contiguous(), photo.float().contiguous()
+    errors, gradient = torch.empty_like(drawn), torch.empty_like(drawn)
+    sums, slopes = drawn.new_empty(4, *drawn.shape), drawn.new_empty(3, *drawn.shape)
+    shared = (drawn.device, drawn.numel(), drawn.shape[1], drawn.shape[2], float(ssim_weight), drawn, photo)
+    loader.launch("moments_across", *shared, sums)
+    loader.launch("errors_down", *shared, sums, slopes, errors)
+    loader.launch("slopes_across", *shared, slopes, sums)
+    loader.launch("gradient_down", *shared, sums, gradient)
+    return errors, gradient
+
+
 def _along_matches(
     operation: str, width: int, values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor, out: Tensor
 ) -> None:

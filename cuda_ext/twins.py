@@ -64,3 +64,25 @@ def scatter(values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor, si
     """The transpose of `gather`: each row adds its weighted `values` to its sources, of which there are `size`."""
     shares = values.float().repeat_interleave(starts.diff(), 0) * weights[:, None]
     return shares.new_zeros(size, values.shape[1]).index_add_(0, sources, shares).to(values.dtype)
+
+
+def photo_error(drawn: Tensor, photo: Tensor, ssim_weight: float) -> tuple[Tensor, Tensor]:
+    """3DGS's mix of L1 and 1 - SSIM at each value of two [channels, h, w] pictures, and the gradient of its sum."""
+    taps = (-(torch.arange(11).to(drawn) - 5).square() / 4.5).softmax(0)
+
+    def window(*maps: Tensor) -> tuple[Tensor, ...]:
+        stacked = torch.cat(maps)[None].contiguous(memory_format=torch.channels_last)
+        across = taps.repeat(stacked.shape[1], 1, 1, 1)
+        for kernel in (across, across.mT):
+            stacked = F.conv2d(stacked, kernel, padding="same", groups=len(kernel))
+        return stacked[0].contiguous().chunk(len(maps))
+
+    x, y, squares, product = window(drawn, photo, torch.addcmul(drawn * drawn, photo, photo), drawn * photo)
+    both, each = 2 * x * y, torch.addcmul(x * x, y, y)
+    a, b, c, d = both + 1e-4, 2 * product - both + 9e-4, each + 1e-4, squares - each + 9e-4
+    inverse = (c * d).reciprocal_()
+    ssim = a * b * inverse
+    # Half of SSIM's slopes in the mean and in the mean product, and its slope in the mean square.
+    by_mean, by_product, by_square = window((y * (b - a) - x * ssim * (d - c)) * inverse, a * inverse, -ssim / d)
+    by_ssim, difference = by_mean.addcmul(photo, by_product).addcmul_(drawn, by_square).mul_(-2), drawn - photo
+    return difference.abs().lerp_(1 - ssim, ssim_weight), difference.sign().lerp_(by_ssim, ssim_weight)

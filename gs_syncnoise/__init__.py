@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from gs_syncnoise.pipeline.edit import edit_scene as edit_scene
     from gs_syncnoise.pipeline.presets import load_settings as load_settings
     from gs_syncnoise.pipeline.render import render_views as render_views
+    from gs_syncnoise.pipeline.train import train_scene as train_scene
+    from gs_syncnoise.pipeline.train_settings import TrainSettings as TrainSettings
     from gs_syncnoise.scene.sample import sample_scene as sample_scene
     from gs_syncnoise.support.errors import InputError as InputError
 
@@ -22,6 +24,7 @@ if not Path(__file__).with_name("configs").is_dir():
 # Imported on first use, so that `--help` does not wait for torch.
 _HOMES = {
     "InputError": "support.errors",
+    "TrainSettings": "pipeline.train_settings",
     "edit_scene": "pipeline.edit",
     "load": "formats.ply",
     "load_cameras": "formats.cameras",
@@ -30,6 +33,7 @@ _HOMES = {
     "render_views": "pipeline.render",
     "sample_scene": "scene.sample",
     "save": "formats.ply",
+    "train_scene": "pipeline.train",
 }
 __all__ = list(_HOMES)
 

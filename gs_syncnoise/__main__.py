@@ -6,6 +6,7 @@ from importlib import import_module
 
 COMMANDS = {
     "edit": "edit a splat file from a text prompt",
+    "train": "train splats from a capture, photos or a video",
     "render": "draw a splat file as stills, depth or a video",
     "sample": "write the sample scene",
 }

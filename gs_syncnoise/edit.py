@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Annotated
 
 import tyro
-from pydantic import ValidationError
 
 from gs_syncnoise.models.phrases import understood
-from gs_syncnoise.pipeline.presets import Preset, explain, load_settings
+from gs_syncnoise.pipeline.presets import Preset, load_settings
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.report.outputs import Outputs
 from gs_syncnoise.support import command
@@ -52,10 +51,7 @@ def _parse(argv: Sequence[str]) -> Flags:
     early.add_argument("--config")
     known = early.parse_known_args(argv)[0]
     defaults = Flags(tyro.MISSING, tyro.MISSING, load_settings(known.preset, known.config))
-    try:
-        return command.parse(Flags, "edit", argv, defaults)
-    except ValidationError as error:
-        raise InputError(explain(error)) from error
+    return command.parse(Flags, "edit", argv, defaults)
 
 
 def _edit(argv: Sequence[str]) -> Path:
@@ -72,7 +68,7 @@ def _edit(argv: Sequence[str]) -> Path:
     splats = load(flags.ply)
     source = flags.cameras
     if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply, flags.settings.views)):
-        progress.note(f"Using the cameras in {source}. To have views placed instead, give --up.")
+        progress.show(f"Using the cameras in {source}. To have views placed instead, give --up.")
     cameras = load_cameras(source) if source else None
     try:
         edit = edit_scene(
@@ -88,7 +84,7 @@ def _edit(argv: Sequence[str]) -> Path:
         raise InputError(f"{flags.ply}{f' with {source}' if source else ''}: {error}") from error
     write_run(edit, flags.ply, outputs)
     if outputs.scene:
-        progress.note(f"The report is {outputs.page}")
+        progress.show(f"The report is {outputs.page}")
     return outputs.scene or outputs.page
 
 

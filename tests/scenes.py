@@ -101,6 +101,10 @@ class Move:
         return replace(cameras, world_to_camera=poses, near=cameras.near * self.scale)
 
 
+def capture_up(cameras):
+    return torch.nn.functional.normalize(-cameras.axes[:, 1].mean(0), dim=0)
+
+
 def degrees_between(first, second):
     first, second = torch.as_tensor(first), torch.as_tensor(second)
     return math.degrees(math.acos(min(1, float(first @ second / first.norm() / second.norm()))))

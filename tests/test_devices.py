@@ -68,6 +68,11 @@ class PretendFootprints(CpuFootprints):
             super().__init__(splats, camera)
         marked(self.rows), marked(self.depths)
 
+    def _sheen(self, splats):
+        assert on_gpu(splats.sh_rest)
+        with torch._C.DisableTorchFunction():
+            return marked(super()._sheen(splats))
+
     def blend(self, values):
         assert on_gpu(values) and values.dtype == torch.float32
         with torch._C.DisableTorchFunction():

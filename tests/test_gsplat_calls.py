@@ -16,9 +16,13 @@ from tests.scenes import orbit, random_splats
 
 class Projection:
     @staticmethod
-    def apply(means, _, quats, scales, poses, lenses, width, height, eps2d, near, *__):
+    def apply(means, _, quats, scales, poses, lenses, width, height, eps2d, near, far, clip, sparse, dim, *__):
         covariances = _torch_impl._quat_scale_to_covar_preci(quats, scales, compute_preci=False)[0]
-        return _torch_impl._fully_fused_projection(means, covariances, poses, lenses, width, height, eps2d, near)
+        parts = _torch_impl._fully_fused_projection(
+            means, covariances, poses, lenses, width, height, eps2d, near, calc_compensations=dim
+        )
+        rows = (parts[0][0] > 0).all(1).nonzero()[:, 0]
+        return 0 * rows, 0 * rows, rows, *(None if part is None else part[0, rows] for part in parts)
 
 
 class Rasterisation:
@@ -44,25 +48,31 @@ KERNELS = {
         centres, radii, depths, *tiles[:3]
     ),
     "intersect_offset": _torch_impl._isect_offset_encode,
+    "spherical_harmonics_fwd": lambda degree, ways, values, _: _torch_impl._spherical_harmonics(degree, ways, values),
 }
 
 
 @pytest.fixture(autouse=True)
 def without_kernels(monkeypatch):
     monkeypatch.setattr(cuda, "require_gsplat", lambda: None)
-    monkeypatch.setattr(_wrapper, "_FullyFusedProjection", Projection)
+    monkeypatch.setattr(_wrapper, "_FullyFusedProjectionPacked", Projection)
     monkeypatch.setattr(_wrapper, "_RasterizeToPixels", Rasterisation)
     monkeypatch.setattr(_wrapper, "_make_lazy_cuda_func", KERNELS.get)
 
 
-@pytest.mark.parametrize("channels", [3, 7])
+@pytest.mark.parametrize(("channels", "antialiased"), [(3, False), (7, True)])
 @torch.no_grad()
-def test_blend_and_lift_agree_with_the_cpu_renderer(channels):
+def test_blend_and_lift_agree_with_the_cpu_renderer(channels, antialiased):
     splats, camera = random_splats(40), replace(orbit(1, 48), sizes=torch.tensor([[50, 35]]))
+    splats = replace(splats, antialiased=antialiased)
     splats.means[:5] = 2 * camera.positions
     values, image = torch.rand(40, channels), torch.rand(channels, 35, 50)
     results = [
-        (view.blend(values[view.rows]), torch.zeros_like(values).index_add(0, view.rows, view.lift(image)))
+        (
+            view.blend(values[view.rows]),
+            view.blend(view.sheen(splats)),
+            torch.zeros_like(values).index_add(0, view.rows, view.lift(image)),
+        )
         for view in (cuda.CudaFootprints(splats, camera), CpuFootprints(splats, camera))
     ]
     torch.testing.assert_close(*results, atol=0.02, rtol=0.01)

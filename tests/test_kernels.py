@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from gs_syncnoise.cuda_ext import kernels, loader, twins
+from torchmetrics.functional.image import structural_similarity_index_measure
 
 from gs_syncnoise import cuda_ext
 from gs_syncnoise.views.matches import _transfers, nearest_views
@@ -49,7 +50,7 @@ def run(request, monkeypatch):
 def test_nvrtc_compiles_every_kernel(architecture):
     image = loader.compile_kernels(architecture)
     assert image.startswith(b"\x7fELF") == (architecture != 990), "a card newer than NVRTC gets PTX"
-    for name in ("match_cells", "gather_float16_8", "gather_float32_4", "scatter_float16_1", "scatter_float32_1"):
+    for name in ("match_cells", "gather_float16_8", "gather_float32_4", "scatter_float16_1", "gradient_down"):
         assert name.encode() in image
 
 
@@ -103,3 +104,20 @@ def test_the_twins_multiply_by_the_matrix_of_matches():
     matrix = as_matrix(*rows).to_dense()
     torch.testing.assert_close(cuda_ext.gather(values, *rows), matrix @ values)
     torch.testing.assert_close(cuda_ext.scatter(values, *rows, 50), matrix.T @ values)
+
+
+@pytest.mark.parametrize("shape", [(3, 23, 31), (4, 4, 40)])
+def test_photo_error(run, shape):
+    drawn, photo = torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
+    photo = photo.lerp(drawn, 0.7)
+    ours = run("photo_error", drawn.mT.contiguous().mT, photo, 0.2)
+    torch.testing.assert_close(tuple(ours), twins.photo_error(drawn, photo, 0.2), atol=1e-4, rtol=1e-3)
+
+
+def test_the_photo_error_is_l1_and_ssim_with_their_gradient():
+    drawn, photo = torch.rand(2, 3, 30, 41, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    errors, gradient = twins.photo_error(drawn.requires_grad_(), photo, 0.2)
+    _, ssim = structural_similarity_index_measure(drawn[None], photo[None], data_range=1.0, return_full_image=True)
+    inner = (..., slice(5, -5), slice(5, -5))  # torchmetrics mirrors the border, where 3DGS pads with zeros.
+    torch.testing.assert_close(errors[inner], (0.8 * (drawn - photo).abs() + 0.2 * (1 - ssim[0]))[inner])
+    torch.testing.assert_close(gradient, torch.autograd.grad(errors.sum(), drawn)[0])

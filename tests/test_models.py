@@ -104,7 +104,7 @@ def test_clip_direction_prefers_the_edit_that_the_caption_asks_for(arc):
 @pytest.mark.hub
 def test_lpips_has_its_trained_weights(arc):
     picture = arc[0].over(0.5)[:1]
-    first, second = load_lpips(CPU), load_lpips(CPU)
+    first, second = load_lpips(CPU, ""), load_lpips(CPU, "")
     assert first(picture, picture) == 0
     assert first(picture, picture * 0.95) < 0.02 < 0.15 < first(picture, blur(picture, 2))
     assert first(picture, blur(picture, 2)) == second(picture, blur(picture, 2)), "some layer was left random"

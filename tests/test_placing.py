@@ -6,15 +6,14 @@ import pytest
 import torch
 from scipy.spatial import KDTree
 
-from benchmarks.captures import capture_cameras, capture_up
-from gs_syncnoise import InputError, load
+from gs_syncnoise import InputError, load, load_cameras
 from gs_syncnoise.pipeline.viewpoints import choose_views
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.scene.rotations import spiral, turning_z_to
 from gs_syncnoise.scene.sample import UP
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.progress import Progress
-from tests.scenes import Move, degrees_between, orbit, random_splats, room
+from tests.scenes import Move, capture_up, degrees_between, orbit, random_splats, room
 
 
 def place(splats, count=12, up=None, cameras=None):
@@ -64,7 +63,7 @@ def test_real_scenes(data, name, kind):
     splats = move.splats(load(data / f"scenes/{name}.ply"))
     chosen = place(splats)
     assert chosen.kind == kind
-    assert degrees_between(chosen.up, move.matrix @ capture_up(capture_cameras(data, name))) < 15
+    assert degrees_between(chosen.up, move.matrix @ capture_up(load_cameras(data / "captures" / name))) < 15
     assert render(splats, chosen.cameras[:4].resized(64)).alpha.mean() > 0.9
 
 

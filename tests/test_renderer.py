@@ -46,9 +46,11 @@ def test_matches_gsplats_projection_composited_pixel_by_pixel(degree):
     assert psnr(render(splats, ODD).rgb[0].flatten(1).T, expected) > 80
 
 
+@pytest.mark.parametrize("antialiased", [False, True])
 @pytest.mark.parametrize("field", list(random_splats(1).tensors()))
-def test_gradients_match_finite_differences(field):
-    splats = random_splats(12).map(torch.Tensor.double)
+def test_gradients_match_finite_differences(field, antialiased):
+    splats = replace(random_splats(12), antialiased=antialiased).map(torch.Tensor.double)
+    splats.means[0], splats.log_scales[0] = torch.tensor([3.0, 0, 0]), 0  # Beyond where the projection is linearised.
     weights = torch.randn(5, 29, 43, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
     def score(values):

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from gs_syncnoise.raster.render import Frames, draw, project, sheen
+from gs_syncnoise.raster.render import Frames, draw, project
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps, Pictures
@@ -46,7 +46,7 @@ class Canvas:
         colours, frames = splats.colours, []
         for index in self._views(views):
             view = self.footprints[index]
-            frames.append(draw(view, colours[view.rows] + sheen(splats, view.rows, self.cameras[index])))
+            frames.append(draw(view, colours[view.rows] + view.sheen(splats)))
         return Frames.join(frames)
 
     def blend(self, values: Float[Tensor, "n c"], views: Sequence[int] | None = None) -> Float[Tensor, "views c h w"]:
@@ -78,7 +78,7 @@ class Canvas:
         """
         views = self._views(views)
         footprints = [self.footprints[index] for index in views]
-        sheens = [sheen(splats, self.footprints[index].rows, self.cameras[index]) for index in views]
+        sheens = [view.sheen(splats) for view in footprints]
         start = colours = ahead = splats.colours
         low, high = colour_bounds(start)
         stiffness = stiffness + FAINT

@@ -1,20 +1,25 @@
 """What gradient descent minimises."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
+from gs_syncnoise.cuda_ext import photo_error
 from gs_syncnoise.fitting.canvas import Canvas
 from gs_syncnoise.fitting.descent import Loss
 from gs_syncnoise.fitting.looks import Targets
 from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps
+from gs_syncnoise.views.keypoints import Keypoints
 
 _NOISE = 0.02
 """L1 is rounded off below this, so that a view which fits to within the editor's noise stops pushing."""
+_SSIM_WEIGHT = 0.2
+_FAR_OFF = 0.001
 
 
 def misfits(splats: Splats, canvas: Canvas, targets: Targets) -> Int[Tensor, " rows"]:
@@ -46,3 +51,37 @@ def edit_loss(
         return total
 
     return loss
+
+
+def photo_loss(frames: Frames, photo: Float[Tensor, "channels h w"], backdrop: float) -> Tensor:
+    """3DGS's L1 and SSIM. A photo with alpha is compared over a backdrop, which should change from step to step."""
+    drawn, errors, gradient = photo_errors(frames, photo, backdrop)
+    return _Known.apply(drawn, errors, gradient)
+
+
+def photo_errors(frames: Frames, photo: Float[Tensor, "channels h w"], backdrop: float) -> tuple[Tensor, ...]:
+    """The picture that is compared, the error in each of its values, and the gradient of their sum."""
+    drawn = frames.rgb[0]
+    if len(photo) == 4:
+        drawn, photo = drawn + (1 - frames.alpha[0]) * backdrop, photo[:3] + (1 - photo[3:]) * backdrop
+    return drawn, *photo_error(drawn.detach(), photo, _SSIM_WEIGHT)
+
+
+class _Known(torch.autograd.Function):
+    """The mean of errors whose gradient is known already."""
+
+    @staticmethod
+    def forward(ctx: Any, _: Tensor, errors: Tensor, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return errors.mean()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.gradient * (grad / ctx.gradient.numel()), None, None
+
+
+def depth_loss(frames: Frames, seen: Keypoints) -> Tensor:
+    """The weighted, relative error of depth at the keypoints. It flattens far off, where a point may be hidden."""
+    weighted, alpha = seen.read(torch.cat([frames.depth * frames.alpha, frames.alpha], 1))
+    error = (weighted / (alpha.clamp(min=0.05) * seen.depths) - 1).abs()
+    return _FAR_OFF * (error / _FAR_OFF).log1p() @ seen.weights

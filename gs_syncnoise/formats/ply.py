@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +58,7 @@ def load(path: str | PathLike[str]) -> Splats:
             return torch.empty(len(rows), 0)
         return torch.from_numpy(np.array(structured_to_unstructured(rows[group]), np.float32, order="C"))
 
-    values = {field: read(group) for field, group in columns.items()}
+    values: dict[str, Any] = {field: read(group) for field, group in columns.items()}
     values["logit_opacities"] = values["logit_opacities"][:, 0]
     values["sh_rest"] = values["sh_rest"].view(len(rows), 3, rest // 3).mT.contiguous()  # Stored channel by channel.
     return Splats(**values)

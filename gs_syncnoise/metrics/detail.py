@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gs_syncnoise.metrics.fidelity import ssim
 from gs_syncnoise.support.pictures import Pictures, blur, luminance
 
 
@@ -31,9 +32,6 @@ def pattern_kept(rendered: Pictures, edited_in_2d: Pictures, original: Pictures)
 
 
 def luminance_ssim(first: Pictures, second: Pictures) -> float:
-    from torchmetrics.functional.image import structural_similarity_index_measure as ssim
-
     return sum(
-        float(ssim(*(luminance(view[None]) for view in pair), data_range=1.0))
-        for pair in zip(first, second, strict=True)
+        float(ssim(*(luminance(view[None]) for view in pair))) for pair in zip(first, second, strict=True)
     ) / len(first)

@@ -10,13 +10,13 @@ from gs_syncnoise.models.loading import loading
 BACKBONE = "timm/vgg16.tv_in1k"
 
 
-def load_lpips(device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:
+def load_lpips(device: torch.device, cure: str) -> Callable[[Tensor, Tensor], Tensor]:
     """A function from two batches of pictures, at least 16 px a side, to their mean distance."""
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
     from torchmetrics.functional.image.lpips import _LPIPS  # The public class fetches a pickle from another host.
 
-    with loading(f"The LPIPS backbone {BACKBONE}", "Check your connection, or pass --fit.lpips-weight 0."):
+    with loading(f"The LPIPS backbone {BACKBONE}", cure):
         network = _LPIPS(net="vgg", pnet_rand=True)
         with safe_open(hf_hub_download(BACKBONE, "model.safetensors"), "pt") as file:
             # "slice2.5.weight" is "features.5.weight" there. A tensor that is absent or misshapen raises.

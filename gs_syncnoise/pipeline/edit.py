@@ -68,7 +68,8 @@ def edit_scene(
         editor = editor or load_editor(settings.model, device)
         ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
         clip = Clip(settings.anchors.clip_model, device) if ranks_by_clip else None
-        lpips = load_lpips(device) if settings.fit.lpips_weight else None
+        cure = "Check your connection, or pass --fit.lpips-weight 0."
+        lpips = load_lpips(device, cure) if settings.fit.lpips_weight else None
     if settings.model == "pocket":
         progress.note("Using the pocket editor: a small model that paints 14 looks. It is not InstructPix2Pix.")
     with progress.stage("Rendering views"):

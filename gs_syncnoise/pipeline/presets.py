@@ -1,8 +1,6 @@
 """Settings from a preset, then a TOML file, then single values."""
 
 import tomllib
-from dataclasses import asdict
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -12,6 +10,7 @@ from pydantic import ValidationError
 import gs_syncnoise
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.support.errors import InputError
+from gs_syncnoise.support.settings import explain
 
 Preset = Literal["default", "preview", "paper"]
 
@@ -26,18 +25,8 @@ def load_settings(preset: Preset = "default", config: str | PathLike[str] | None
     try:
         return EditSettings(**_merge(merged, values))
     except ValidationError as error:
-        raise InputError(f"{config}: {explain(error)}" if config else explain(error)) from error
-
-
-def explain(error: ValidationError) -> str:
-    """The first thing wrong with some settings, in words."""
-    problem = error.errors()[0]
-    name = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    if problem["type"] == "unexpected_keyword_argument":
-        nearest = get_close_matches(name, _names(asdict(EditSettings())), 1, 0)[0]
-        return f"there is no setting {name}. The nearest is {nearest}."
-    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{name} cannot be {problem['input']!r}: {cause}." if name else f"{cause}."
+        problem = explain(error, EditSettings())
+        raise InputError(f"{config}: {problem}" if config else problem) from error
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -57,8 +46,3 @@ def _merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
         below = merged.get(name)
         merged[name] = _merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
     return merged
-
-
-def _names(table: dict[str, Any]) -> list[str]:
-    nested = [f"{key}.{name}" for key, value in table.items() if isinstance(value, dict) for name in value]
-    return [*table, *nested]

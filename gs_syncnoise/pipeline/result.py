@@ -1,11 +1,15 @@
-"""What an edit gives back."""
+"""What an edit and a training run give back."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from gs_syncnoise.pipeline.settings import EditSettings
+from gs_syncnoise.pipeline.train_settings import TrainSettings
+from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Pictures
@@ -35,7 +39,7 @@ def _between(start: Splats, end: Splats, share: float) -> Splats:
     mixed = {name: first.lerp(lasts[name], share) for name, first in firsts.items()}
     fade = torch.where(start.opacities == 0, share**3, share)  # A grown shape is several layers thick.
     mixed["logit_opacities"] = start.opacities.lerp(end.opacities, fade).logit(1e-7)
-    return Splats(**{name: torch.where(first == lasts[name], first, mixed[name]) for name, first in firsts.items()})
+    return end.with_tensors({name: first.where(first == lasts[name], mixed[name]) for name, first in firsts.items()})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,3 +59,23 @@ class Edit:
     """The edited scene from each view."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Stage times, U-Net forwards, peak memory, the share of matched pixels, and notes."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sample:
+    name: str
+    photo: Float[Tensor, "3 h w"]
+    frame: Frames
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trained:
+    splats: Splats
+    """On the CPU, in the capture's frame."""
+    cameras: Cameras
+    """Of every photo, held out or not, as it was trained on: reduced, undistorted and upright."""
+    settings: TrainSettings
+    """With the steps and the splat limit that were used."""
+    samples: list[Sample]
+    facts: dict[str, Any]
+    """The held-out photos and their scores, curves, stage times, peak memory, and notes."""

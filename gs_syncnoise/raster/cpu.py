@@ -1,4 +1,4 @@
-"""The CPU renderer: projection in torch, compositing in Numba."""
+"""The CPU renderer: the Numba kernels behind autograd."""
 
 from typing import Any
 
@@ -8,24 +8,33 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
+from gs_syncnoise.raster import cpu_harmonics, cpu_projection
 from gs_syncnoise.raster import cpu_kernels as kernels
 from gs_syncnoise.raster.cpu_kernels import TILE
 from gs_syncnoise.raster.footprints import Footprints
 from gs_syncnoise.scene.cameras import Cameras
-from gs_syncnoise.scene.rotations import rotation_matrices
 from gs_syncnoise.scene.splats import Splats
-
-DILATION = 0.3
-"""Added to every projected variance, in square pixels, as gsplat and the INRIA trainer do."""
 
 
 class CpuFootprints(Footprints):
     def __init__(self, splats: Splats, camera: Cameras) -> None:
-        self.width, self.height = camera.width, camera.height
-        self.columns, self.tile_rows = -(-self.width // TILE), -(-self.height // TILE)
-        self.rows = _nearest_first(splats, camera)
-        self.shapes, self.depths = _project(splats, self.rows, camera)
+        self.width, self.height = width, height = camera.width, camera.height
+        self.columns, self.tile_rows = -(-width // TILE), -(-height // TILE)
+        self.eye = tuple(camera.positions[0].tolist())
+        fx, fy, cx, cy = camera.intrinsics[0].tolist()
+        # The view's extent in x / z and y / z, widened as gsplat does before it linearises the projection.
+        across, down = ((-0.15 * width, 1.15 * width), (-0.15 * height, 1.15 * height))
+        lens = (fx, fy, cx, cy, *((x - cx) / fx for x in across), *((y - cy) / fy for y in down))
+        pose = _array(camera.world_to_camera[0, :3].double())
+        means, wxyz, scales, logits = splats.means, splats.wxyz, splats.log_scales, splats.logit_opacities
+        keys = cpu_projection.sort_keys(*map(_array, (means, scales, logits)), pose, lens, width, height, camera.near)
+        self.rows = torch.from_numpy(np.sort(keys[keys >= 0]) & 0xFFFFFFFF)
+        setup = (self.rows.numpy(), pose, lens, splats.antialiased)
+        self.shapes, self.depths = _Project.apply(setup, means, wxyz, scales, logits)
         self.starts, self.members = kernels.bin_splats(_array(self.shapes), self.columns, self.tile_rows)
+
+    def _sheen(self, splats: Splats) -> Float[Tensor, "seen 3"]:
+        return _Sheen.apply(splats.means, splats.sh_rest, self)
 
     def blend(self, values: Float[Tensor, "seen channels"]) -> Float[Tensor, "channels h w"]:
         tiles = _Blend.apply(self.shapes, values, self).view(self.tile_rows, self.columns, -1, TILE, TILE)
@@ -51,6 +60,42 @@ class CpuFootprints(Footprints):
         return sums
 
 
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, setup: tuple[Any, ...], *fields: Tensor) -> tuple[Tensor, Tensor]:
+        shapes, depths = fields[0].new_zeros(len(setup[0]), 6), fields[0].new_empty(len(setup[0]))
+        cpu_projection.project(tuple(map(_array, fields)), *setup, shapes.numpy(), depths.numpy())
+        ctx.setup = setup
+        ctx.save_for_backward(shapes, *fields)
+        return shapes, depths
+
+    @staticmethod
+    def backward(ctx: Any, by_shapes: Tensor, by_depths: Tensor) -> tuple[Tensor | None, ...]:
+        shapes, *fields = ctx.saved_tensors
+        grads = [field.new_zeros(field.shape) for field in fields]
+        arrays = map(_array, (shapes, by_shapes, by_depths, *grads))
+        cpu_projection.project_gradient(tuple(map(_array, fields)), *ctx.setup, *arrays)
+        return None, *grads
+
+
+class _Sheen(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, means: Tensor, rest: Tensor, view: CpuFootprints) -> Tensor:
+        slots = np.full(len(means), -1, np.int32)  # The kernels go by row, which reads memory in order.
+        slots[view.rows.numpy()] = np.arange(len(view.rows), dtype=np.int32)
+        out = means.new_empty(len(view.rows), 3)
+        cpu_harmonics.sheen(_array(means), _array(rest), slots, view.eye, out.numpy())
+        ctx.setup = (slots, view.eye)
+        ctx.save_for_backward(means, rest)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grads = [field.new_zeros(field.shape) for field in ctx.saved_tensors]
+        cpu_harmonics.sheen_gradient(*map(_array, ctx.saved_tensors), *ctx.setup, *map(_array, (grad, *grads)))
+        return *grads, None
+
+
 class _Blend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, shapes: Tensor, values: Tensor, view: CpuFootprints) -> Tensor:
@@ -63,53 +108,14 @@ class _Blend(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         view, (shapes, values, tiles) = ctx.view, ctx.saved_tensors
-        by_shapes = None
-        if ctx.needs_input_grad[0]:
-            pairs, behind = view.pairs(6), _array((grad * tiles).sum(1))
-            binned = (view.starts, view.members, view.columns)
-            kernels.shape_gradient(_array(shapes), _array(values), *binned, _array(grad), behind, pairs)
-            by_shapes = view.by_splat(pairs)
-        return by_shapes, view.lift_tiles(grad) if ctx.needs_input_grad[1] else None, None
+        if not ctx.needs_input_grad[0]:
+            return None, view.lift_tiles(grad), None
+        pairs, behind = view.pairs(6 + values.shape[1]), _array((grad * tiles).sum(1))
+        binned = (view.starts, view.members, view.columns)
+        kernels.blend_gradient(_array(shapes), _array(values), *binned, _array(grad), behind, pairs)
+        sums = view.by_splat(pairs)
+        return sums[:, :6], sums[:, 6:], None
 
 
 def _array(values: Tensor) -> np.ndarray:
     return values.detach().contiguous().numpy()
-
-
-def _slope_limits(camera: Cameras) -> tuple[float, float, float, float]:
-    """The view's extent in x / z and y / z, widened as gsplat does before it linearises the projection."""
-    (fx, fy, cx, cy), width, height = camera.intrinsics[0].tolist(), camera.width, camera.height
-    return (-0.15 * width - cx) / fx, (1.15 * width - cx) / fx, (-0.15 * height - cy) / fy, (1.15 * height - cy) / fy
-
-
-@torch.no_grad()
-def _nearest_first(splats: Splats, camera: Cameras) -> Tensor:
-    """The rows that may reach the view, judged by a ball around each splat."""
-    pose, (fx, fy, cx, cy) = camera.world_to_camera[0].to(splats.means), camera.intrinsics[0].tolist()
-    x, y, z = torch.addmm(pose[:3, 3:], pose[:3, :3], splats.means.T)
-    steepest = max(map(abs, _slope_limits(camera)))
-    first, second, third = splats.log_scales.T
-    reach = 3.33 * (1 + steepest**2) ** 0.5 * first.maximum(second).maximum(third).exp() / z
-    across = (x / z * fx + cx - camera.width / 2).abs() < camera.width / 2 + 2 + fx * reach
-    down = (y / z * fy + cy - camera.height / 2).abs() < camera.height / 2 + 2 + fy * reach
-    rows = (across & down & (z >= camera.near) & (splats.opacities >= 1 / 255)).nonzero()[:, 0]
-    # Positive floats sort as their bits do. The row in the low half breaks ties, which lets the quickest sort be used.
-    keys = z[rows].float().view(torch.int32).long() << 32 | rows
-    return torch.from_numpy(np.sort(keys.numpy())) & 0xFFFFFFFF
-
-
-def _project(splats: Splats, rows: Tensor, camera: Cameras) -> tuple[Float[Tensor, "seen 6"], Float[Tensor, " seen"]]:
-    """Each splat's centre, conic and opacity in the picture, and its depth."""
-    pose, (fx, fy, cx, cy) = camera.world_to_camera[0].to(splats.means), camera.intrinsics[0].tolist()
-    x, y, z = torch.addmm(pose[:3, 3:], pose[:3, :3], splats.means.index_select(0, rows).T)
-    turned = pose[:3, :3] @ rotation_matrices(splats.wxyz.index_select(0, rows)).flatten(1)
-    axes = turned.view(3, 3, -1) * (splats.log_scales.index_select(0, rows).T.contiguous().exp() / z)
-    left, right, top, bottom = _slope_limits(camera)
-    u, v = x / z, y / z
-    across = fx * (axes[0] - u.clamp(left, right) * axes[2])
-    down = fy * (axes[1] - v.clamp(top, bottom) * axes[2])
-    xx, xy, yy = (across * across).sum(0) + DILATION, (across * down).sum(0), (down * down).sum(0) + DILATION
-    det = (xx * yy - xy * xy).clamp(min=DILATION**2)
-    opacities = splats.logit_opacities.index_select(0, rows).sigmoid()
-    shapes = torch.stack([fx * u + cx, fy * v + cy, yy / det, -xy / det, xx / det, opacities], 1)
-    return shapes.nan_to_num(0, 0, 0), z  # An overflowed conic becomes empty, and is skipped.

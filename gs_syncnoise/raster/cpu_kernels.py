@@ -160,7 +160,7 @@ def _lift_tile(shapes: Array, members: Array, tile: int, columns: int, image: Ar
 
 
 @serial
-def _shape_gradient_tile(
+def _blend_gradient_tile(
     shapes: Array, values: Array, members: Array, tile: int, columns: int, grad: Array, behind: Array, out: Array
 ) -> None:
     """`behind` starts as the dot product of `grad` and the picture, and loses each splat's share in turn."""
@@ -173,9 +173,11 @@ def _shape_gradient_tile(
         for pixel in range(PIXELS):
             own[pixel] = 0
         for channel in range(values.shape[1]):
-            value = values[splat, channel]
+            value, by_value = values[splat, channel], _ZERO
             for pixel in range(PIXELS):
                 own[pixel] += value * grad[channel, pixel]
+                by_value += weights[pixel] * grad[channel, pixel]
+            out[slot, 6 + channel] = by_value
         total = by_x = by_y = by_xx = by_xy = by_yy = _ZERO
         for pixel in range(PIXELS):
             dx, dy = _ACROSS[pixel] - x, _DOWN[pixel] - y
@@ -216,15 +218,15 @@ def lift(shapes: Array, starts: Array, members: Array, columns: int, image: Arra
 
 
 @parallel
-def shape_gradient(
+def blend_gradient(
     shapes: Array, values: Array, starts: Array, members: Array, columns: int, grad: Array, behind: Array, out: Array
 ) -> None:
-    """The gradient of `blend` with respect to `shapes`, into a row of `out` for each entry of `members`."""
+    """The gradient of `blend` in `shapes` and then `values`, into a row of `out` for each entry of `members`."""
     for stripe in prange(_STRIPES):
         for tile in range(np.int64(stripe), len(grad), _STRIPES):
             first, end = starts[tile], starts[tile + 1]
             mine = members[first:end]
-            _shape_gradient_tile(shapes, values, mine, tile, columns, grad[tile], behind[tile], out[first:end])
+            _blend_gradient_tile(shapes, values, mine, tile, columns, grad[tile], behind[tile], out[first:end])
 
 
 @serial

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from gs_syncnoise.scene.splats import Splats
+
 
 class Footprints(ABC):
     """The splats in one view, projected and sorted. With geometry fixed, drawing them is linear in their values."""
@@ -12,6 +14,13 @@ class Footprints(ABC):
     rows: Int[Tensor, " seen"]
     """Which of the scene's splats reach the view. Values passed in and out follow this order."""
     depths: Float[Tensor, " seen"]
+
+    def sheen(self, splats: Splats) -> Float[Tensor, "seen 3"]:
+        """What this view sees of the splats on top of their base colour."""
+        return self._sheen(splats) if splats.degree and len(self.rows) else splats.means.new_zeros(len(self.rows), 3)
+
+    @abstractmethod
+    def _sheen(self, splats: Splats) -> Float[Tensor, "seen 3"]: ...
 
     @abstractmethod
     def blend(self, values: Float[Tensor, "seen channels"]) -> Float[Tensor, "channels h w"]:

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from gs_syncnoise.raster.footprints import Footprints
 from gs_syncnoise.scene.cameras import Cameras
-from gs_syncnoise.scene.harmonics import view_dependent
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps, Pictures
 
@@ -26,6 +25,8 @@ class Frames:
 
     @staticmethod
     def join(parts: Sequence[Frames]) -> Frames:
+        if len(parts) == 1:
+            return parts[0]
         return Frames(*(torch.cat([getattr(part, name) for part in parts]) for name in ("rgb", "depth", "alpha")))
 
     def __getitem__(self, views: list[int] | slice) -> Frames:
@@ -50,12 +51,6 @@ def project(splats: Splats, camera: Cameras) -> Footprints:
     return CpuFootprints(splats, camera)
 
 
-def sheen(splats: Splats, rows: Tensor, camera: Cameras) -> Float[Tensor, "seen 3"]:
-    """What this camera sees of these splats on top of their base colour."""
-    directions = splats.means.index_select(0, rows) - camera.positions.to(splats.means)
-    return view_dependent(splats.sh_rest.index_select(0, rows), directions)
-
-
 def draw(view: Footprints, colours: Float[Tensor, "seen 3"]) -> Frames:
     """One RGB-D frame. As in every viewer, each splat's colour is cut off at zero."""
     depths = view.depths[:, None]
@@ -69,5 +64,5 @@ def render(splats: Splats, cameras: Cameras) -> Frames:
     frames, colours = [], splats.colours
     for camera in cameras:
         view = project(splats, camera)
-        frames.append(draw(view, colours.index_select(0, view.rows) + sheen(splats, view.rows, camera)))
+        frames.append(draw(view, colours.index_select(0, view.rows) + view.sheen(splats)))
     return Frames.join(frames)

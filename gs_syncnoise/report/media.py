@@ -35,7 +35,7 @@ def write_stills(frames: Iterable[Frames], folder: Path, names: Sequence[Sequenc
         to_image(frame.rgb[0]).save(folder / picture)
         if depth:
             np.save(folder / depth[0], frame.depth[0, 0].numpy())
-            to_image(_shaded_depth(frame, _typical_depth(frame))).save(folder / depth[1])
+            to_image(shaded_depth(frame)).save(folder / depth[1])
 
 
 def write_video(frames: Iterable[Frames], path: Path, depth: bool) -> None:
@@ -49,7 +49,7 @@ def write_video(frames: Iterable[Frames], path: Path, depth: bool) -> None:
         stream.height, stream.width = first.rgb.shape[2], first.rgb.shape[3] * (2 if depth else 1)
         stream.pix_fmt = "yuv420p"
         for frame in chain([first], frames):
-            picture = torch.cat([frame.rgb[0], _shaded_depth(frame, typical)], 2) if depth else frame.rgb[0]
+            picture = torch.cat([frame.rgb[0], shaded_depth(frame, typical)], 2) if depth else frame.rgb[0]
             container.mux(stream.encode(av.VideoFrame.from_image(to_image(picture))))
         container.mux(stream.encode())
 
@@ -58,6 +58,6 @@ def _typical_depth(frame: Frames) -> float:
     return float(frame.depth[frame.alpha > 0.5].median().nan_to_num(1))
 
 
-def _shaded_depth(frame: Frames, typical: float) -> Tensor:
+def shaded_depth(frame: Frames, typical: float | None = None) -> Tensor:
     """Near is light, `typical` is mid grey, and empty is black."""
-    return (frame.alpha / (1 + (frame.depth / typical) ** 3))[0].expand(3, -1, -1)
+    return (frame.alpha / (1 + (frame.depth / (typical or _typical_depth(frame))) ** 3))[0].expand(3, -1, -1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -43,11 +44,26 @@ class Outputs:
         else:
             check_suffix(out)
             outputs = named(out)
-        check_outputs(outputs.paths, overwrite)
-        for given in (source, cameras):
-            if given and given.exists() and any(path.exists() and path.samefile(given) for path in outputs.paths):
+        return outputs.sparing([source, cameras])
+
+    @staticmethod
+    def for_training(data: Path, out: Path, overwrite: bool) -> Outputs:
+        check_suffix(out)
+        outputs = Outputs(out, out.with_suffix(".json"), out.with_suffix(".html"), overwrite)
+        own = ("transforms*.json", "sparse_pc.ply", "points3[dD].ply", "sparse/*/points3D.ply")
+        return outputs.sparing([data, *(file for pattern in own for file in data.glob(pattern))])
+
+    def sparing(self, inputs: Iterable[Path | None]) -> Outputs:
+        """These outputs, once they are known to be free or replaceable, and to be none of the inputs."""
+        for given in inputs:
+            if given and given.exists() and any(path.exists() and path.samefile(given) for path in self.paths):
                 raise InputError(f"{given} is an input, and would be replaced. Give --out another name.")
-        return outputs
+        check_outputs(self.paths, self.overwrite)
+        return self
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.record.with_suffix(".checkpoint")
 
     @property
     def paths(self) -> list[Path]:

@@ -13,8 +13,11 @@ from torch import Tensor
 
 from gs_syncnoise.formats.cameras import RUN_FORMAT, RUN_VERSION, camera_records
 from gs_syncnoise.formats.ply import save
-from gs_syncnoise.pipeline.result import Edit
+from gs_syncnoise.pipeline.result import Edit, Trained
+from gs_syncnoise.report.media import shaded_depth
 from gs_syncnoise.report.outputs import Outputs
+from gs_syncnoise.scene.cameras import Cameras
+from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.files import staged
 from gs_syncnoise.support.pictures import to_image
 
@@ -22,33 +25,44 @@ _LIBRARIES = ("gs-syncnoise", "torch", "diffusers", "transformers", "gsplat", "n
 
 
 def write_run(edit: Edit, source: Path, outputs: Outputs) -> None:
-    """All of the files, or none."""
-    record = run_record(edit, source)
-    template = Environment(loader=PackageLoader("gs_syncnoise.report", "."), autoescape=True).get_template("page.html")
-    page = template.render(edit=edit, run=record, picture=_data_url, settings=json.dumps(record["settings"], indent=2))
-    with staged(outputs.page.parent, outputs.overwrite) as scratch:
-        if outputs.scene:
-            save(edit.splats, scratch / outputs.scene.name)
-        (scratch / outputs.record.name).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-        (scratch / outputs.page.name).write_text(page, "utf-8", errors="replace")
-
-
-def run_record(edit: Edit, source: Path) -> dict[str, Any]:
-    """Reports get passed around, so only the last part of a path goes in."""
     settings = asdict(edit.settings)
     if (model := Path(settings["model"])).is_absolute():
         settings["model"] = model.name
+    counts = {"before": len(edit.blend.original), "after": len(edit.splats)}
+    facts = {"prompt": edit.prompt, "splats": counts, **edit.facts, "settings": settings}
+    _write(edit.splats, _record("edit", source, facts, edit.cameras), outputs, edit=edit)
+
+
+def write_training(trained: Trained, source: Path, outputs: Outputs) -> None:
+    facts = {"splats": {"after": len(trained.splats)}, **trained.facts, "settings": asdict(trained.settings)}
+    record = _record("train", source, facts, trained.cameras)
+    _write(trained.splats, record, outputs, samples=trained.samples, shaded_depth=shaded_depth)
+
+
+def _record(command: str, source: Path, facts: dict[str, Any], cameras: Cameras) -> dict[str, Any]:
+    """Reports get passed around, so only the last part of a path goes in."""
     return {
         "format": RUN_FORMAT,
         "version": RUN_VERSION,
-        "input": source.name,
-        "prompt": edit.prompt,
-        "splats": {"before": len(edit.blend.original), "after": len(edit.splats)},
-        **edit.facts,
-        "settings": settings,
+        "command": command,
+        "input": source.name or source.resolve().name,
+        **facts,
         "versions": {name: metadata.version(name) for name in _LIBRARIES},
-        "cameras": camera_records(edit.cameras),
+        "cameras": camera_records(cameras),
     }
+
+
+def _write(splats: Splats, record: dict[str, Any], outputs: Outputs, **shown: Any) -> None:
+    """All of the files, or none."""
+    templates = Environment(loader=PackageLoader("gs_syncnoise.report", "."), autoescape=True)
+    page = templates.get_template(f"{record['command']}.html").render(
+        run=record, picture=_data_url, settings=json.dumps(record["settings"], indent=2), **shown
+    )
+    with staged(outputs.page.parent, outputs.overwrite) as scratch:
+        if outputs.scene:
+            save(splats, scratch / outputs.scene.name)
+        (scratch / outputs.record.name).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
+        (scratch / outputs.page.name).write_text(page, "utf-8", errors="replace")
 
 
 def _data_url(picture: Tensor) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.scene.harmonics import DC, REST_COUNTS
+
+_TENSORS = ("means", "wxyz", "log_scales", "logit_opacities", "sh_dc", "sh_rest")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +25,8 @@ class Splats:
     sh_dc: Float[Tensor, "n 3"]
     sh_rest: Float[Tensor, "n k 3"]
     """View-dependent colour: 0, 3, 8 or 15 coefficients for each channel."""
+    antialiased: bool = False
+    """Whether it was trained, and so is drawn, with each splat dimmed by as much as the pixel filter widens it."""
 
     @staticmethod
     def plain(means: Tensor, wxyz: Tensor, scales: Tensor, opacity: float, colours: Tensor, degree: int = 0) -> Splats:
@@ -32,7 +37,8 @@ class Splats:
 
     @staticmethod
     def join(*parts: Splats) -> Splats:
-        return Splats(*(torch.cat(column) for column in zip(*(part.tensors().values() for part in parts), strict=True)))
+        """The rows of all the parts, drawn as the first is."""
+        return parts[0].with_tensors({name: torch.cat([getattr(part, name) for part in parts]) for name in _TENSORS})
 
     def __len__(self) -> int:
         return len(self.means)
@@ -44,18 +50,21 @@ class Splats:
         return self.map(lambda values: values[rows])
 
     def tensors(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in _TENSORS}
+
+    def with_tensors(self, tensors: dict[str, Any]) -> Splats:
+        return replace(self, **tensors)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Splats:
-        return Splats(*map(function, self.tensors().values()))
+        return self.with_tensors({name: function(values) for name, values in self.tensors().items()})
 
     def to(self, device: torch.device | str) -> Splats:
         return self.map(lambda values: values.to(device))
 
     def with_rows(self, rows: Tensor, others: Splats) -> Splats:
         """A copy in which `others` stand at `rows`."""
-        pairs = zip(self.tensors().values(), others.tensors().values(), strict=True)
-        return Splats(*(mine.index_put((rows,), theirs) for mine, theirs in pairs))
+        theirs = others.tensors()
+        return self.with_tensors({name: mine.index_put((rows,), theirs[name]) for name, mine in self.tensors().items()})
 
     def with_colours(self, colours: Float[Tensor, "n 3"]) -> Splats:
         """A copy with these base colours. A colour that is unchanged keeps its stored bits."""

@@ -5,19 +5,20 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import tyro
+from pydantic import ValidationError
 
 from gs_syncnoise.support.errors import InputError, RunError
+from gs_syncnoise.support.settings import explain
 
 Flags = TypeVar("Flags")
 
 
 def parse(kind: type[Flags], name: str, argv: Sequence[str], default: Flags | None = None) -> Flags:
-    return tyro.cli(
-        kind,
-        args=argv,
-        prog=f"gs-syncnoise {name}",
-        default=tyro.MISSING_NONPROP if default is None else default,
-    )
+    defaults = tyro.MISSING_NONPROP if default is None else default
+    try:
+        return tyro.cli(kind, args=argv, prog=f"gs-syncnoise {name}", default=defaults)
+    except ValidationError as error:
+        raise InputError(explain(error)) from error
 
 
 def run(work: Callable[[Sequence[str]], object], argv: Sequence[str] | None) -> int:

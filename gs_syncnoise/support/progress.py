@@ -26,6 +26,10 @@ class Progress:
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+        self.show(text)
+
+    def show(self, text: str) -> None:
+        """A passing message, which the report does not keep. Use it for one that names a path."""
         if not self._quiet:
             self._console.print(text)
 
@@ -35,7 +39,7 @@ class Progress:
         self._console.print(f"warning: {text}", style="yellow")
 
     @contextmanager
-    def stage(self, name: str, total: int = 1) -> Iterator[Tick]:
+    def stage(self, name: str, total: int = 1, done: int = 0) -> Iterator[Tick]:
         """Times the block. Call the yielded function after each of its `total` steps."""
         columns = (
             bars.TextColumn("{task.description:<24}"),
@@ -45,7 +49,7 @@ class Progress:
         )
         start = time.perf_counter()
         with bars.Progress(*columns, console=self._console, disable=self._quiet) as display:
-            task = display.add_task(name, total=total)
+            task = display.add_task(name, total=total, completed=done)
             yield lambda: display.advance(task)
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()

@@ -17,6 +17,7 @@ static void store(Half& place, float value);
 static void atomicAdd(float* place, float value) { *place += value; }
 
 #include "matches.cu"
+#include "photo_error.cu"
 #include "transfer.cu"
 
 static float widen(Half value) {
@@ -57,5 +58,9 @@ extern "C" int launch(const char* name, unsigned blocks, unsigned threads, void*
     TRY(gather_float16_8)
     TRY(scatter_float32_1)
     TRY(scatter_float16_1)
+    TRY(moments_across)
+    TRY(errors_down)
+    TRY(slopes_across)
+    TRY(gradient_down)
     return 1;
 }
