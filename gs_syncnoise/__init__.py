@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from gs_syncnoise.formats.cameras import load_cameras as load_cameras
     from gs_syncnoise.formats.ply import load as load
     from gs_syncnoise.formats.ply import save as save
+    from gs_syncnoise.formats.selections import load_selection as load_selection
+    from gs_syncnoise.formats.selections import save_selection as save_selection
     from gs_syncnoise.models.loading import load_editor as load_editor
     from gs_syncnoise.pipeline.edit import edit_scene as edit_scene
     from gs_syncnoise.pipeline.presets import load_settings as load_settings
@@ -29,10 +31,12 @@ _HOMES = {
     "load": "formats.ply",
     "load_cameras": "formats.cameras",
     "load_editor": "models.loading",
+    "load_selection": "formats.selections",
     "load_settings": "pipeline.presets",
     "render_views": "pipeline.render",
     "sample_scene": "scene.sample",
     "save": "formats.ply",
+    "save_selection": "formats.selections",
     "train_scene": "pipeline.train",
 }
 __all__ = list(_HOMES)

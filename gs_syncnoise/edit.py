@@ -15,6 +15,7 @@ from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.report.outputs import Outputs
 from gs_syncnoise.support import command
 from gs_syncnoise.support.errors import InputError, SceneError
+from gs_syncnoise.support.files import check_outputs
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,10 @@ class Flags:
     """preview: a quick look at a prompt and seed. paper: the SyncNoise paper's recipe."""
     config: Path | None = None
     """A TOML file of settings. It overrides the preset, and flags override both."""
+    save_selection: Path | None = None
+    """Write the selection to this file, to use again with --selection."""
     dry_run: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Only show the views in a report. Loads no model."""
+    """Only show the views and the selection in a report. Loads no editor."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -54,12 +57,24 @@ def _parse(argv: Sequence[str]) -> Flags:
     return command.parse(Flags, "edit", argv, defaults)
 
 
+def _check_saving(flags: Flags, file: Path, outputs: Outputs) -> None:
+    settings = flags.settings
+    if not (settings.select or settings.box or settings.masks or settings.selection):
+        raise InputError("--save-selection has nothing to save. Add --select, --box, --masks or --selection.")
+    others = (flags.ply, flags.cameras, flags.config, settings.selection, *outputs.paths)
+    if any(file.resolve() == other.resolve() for other in others if other):
+        raise InputError(f"{file} is another file of this run. Give --save-selection a name of its own.")
+    check_outputs([file], flags.overwrite)
+
+
 def _edit(argv: Sequence[str]) -> Path:
     flags = _parse(argv)
     understood(flags.settings.model, flags.prompt)
     outputs = Outputs.plan(flags.ply, flags.prompt, flags.out, flags.dry_run, flags.overwrite, flags.cameras)
+    if flags.save_selection:
+        _check_saving(flags, flags.save_selection, outputs)
 
-    from gs_syncnoise import edit_scene, load, load_cameras
+    from gs_syncnoise import edit_scene, load, load_cameras, save_selection
     from gs_syncnoise.formats.cameras import cameras_beside
     from gs_syncnoise.report.writing import write_run
     from gs_syncnoise.support.progress import Progress
@@ -83,6 +98,8 @@ def _edit(argv: Sequence[str]) -> Path:
     except SceneError as error:
         raise InputError(f"{flags.ply}{f' with {source}' if source else ''}: {error}") from error
     write_run(edit, flags.ply, outputs)
+    if flags.save_selection and edit.selection is not None:
+        save_selection(edit.selection, splats, flags.save_selection, flags.overwrite)
     if outputs.scene:
         progress.show(f"The report is {outputs.page}")
     return outputs.scene or outputs.page

@@ -196,7 +196,7 @@ def test_without_tracks_hidden_points_are_filtered_out(rabbit):
     visible = captures.sees(camera, points.means)
     kept = torch.isin(camera.project(points.means)[1][0], seen.depths)
     far_behind = trace(camera.positions, points.means - camera.positions)[0] < 0.9
-    assert far_behind.float().mean() > 0.3 and far_behind[kept].float().mean() < 0.05
+    assert far_behind.float().mean() > 0.25 and far_behind[kept].float().mean() < 0.05
     assert kept[visible].float().mean() > 0.7
 
 

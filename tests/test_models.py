@@ -97,7 +97,7 @@ def test_the_pocket_editor_takes_its_phrases_as_typed_and_lists_them_otherwise()
 def test_clip_direction_prefers_the_edit_that_the_caption_asks_for(arc):
     before = arc[0].over(0.5)[[0, 0]]
     after = before.mean(1, keepdim=True) * torch.tensor([[1.6, 0.2, 0.2], [0.2, 0.4, 1.8]])[..., None, None]
-    red, blue = Clip(AnchorSettings().clip_model, CPU).direction(before, after, "a rabbit", "a red rabbit")
+    red, blue = Clip(AnchorSettings().clip_model, CPU, "").direction(before, after, "a rabbit", "a red rabbit")
     assert red > 0.1 and red > blue + 0.05
 
 

@@ -1,13 +1,14 @@
 """Cameras for a bare file, whatever its kind, scale, offset and tilt."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 from scipy.spatial import KDTree
 
 from gs_syncnoise import InputError, load, load_cameras
-from gs_syncnoise.pipeline.viewpoints import choose_views
+from gs_syncnoise.pipeline.viewpoints import Viewpoints
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.scene.rotations import spiral, turning_z_to
 from gs_syncnoise.scene.sample import UP
@@ -17,7 +18,9 @@ from tests.scenes import Move, capture_up, degrees_between, orbit, random_splats
 
 
 def place(splats, count=12, up=None, cameras=None):
-    return choose_views(splats, cameras, count, up, Progress())
+    offer = Viewpoints(splats, cameras, count, up, Progress())
+    rig = offer.rig
+    return SimpleNamespace(cameras=offer.of_scene(count), kind=rig and rig.scene.kind, up=rig and rig.up)
 
 
 def in_a_landscape(subject):

@@ -131,7 +131,7 @@ def test_a_stopped_run_goes_on_to_the_same_bits(capture, tmp_path, monkeypatch):
     assert taken[26:] == list(range(25, 60)) and same_bits(resumed.splats, whole.splats)
     assert train_scene(capture, replace(QUICK, steps=3), checkpoint=file, overwrite=True).settings.steps == 3
     file.write_bytes(kept[:1000])
-    with pytest.raises(InputError, match=r"run\.checkpoint is not a checkpoint"):
+    with pytest.raises(InputError, match=r"run\.checkpoint cannot be read as a gs-syncnoise checkpoint"):
         train_scene(capture, QUICK, checkpoint=file)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.raster.render import Frames, draw, project
@@ -67,6 +67,7 @@ class Canvas:
         targets: Pictures,
         weights: Maps,
         steps: int,
+        free: Bool[Tensor, " n"] | None = None,
         views: Sequence[int] | None = None,
         stiffness: Float[Tensor, "n 1"] | float = 0.0,
         tick: Tick = no_tick,
@@ -74,13 +75,16 @@ class Canvas:
         """The base colours that draw `targets` best, by projected gradient descent with momentum.
 
         Each splat's step is divided by its total weight, which makes the step size safe whatever the scene.
-        `stiffness` is the weight of earlier evidence, in pixels, for the colour that a splat has now.
+        `stiffness` is the weight of earlier evidence, in pixels, for the colour that a splat has now. Only the
+        `free` splats change.
         """
         views = self._views(views)
         footprints = [self.footprints[index] for index in views]
         sheens = [view.sheen(splats) for view in footprints]
         start = colours = ahead = splats.colours
         low, high = colour_bounds(start)
+        if free is not None:
+            low, high = low.where(free[:, None], start), high.where(free[:, None], start)
         stiffness = stiffness + FAINT
         total = self.lift(weights, views) + stiffness
         for step in range(steps):

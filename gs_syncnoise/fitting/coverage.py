@@ -10,9 +10,9 @@ from gs_syncnoise.support.pictures import Maps, blur
 class Coverage:
     """A pattern painted from afar or edge-on looks stretched from elsewhere, so a much clearer view may repaint it."""
 
-    def __init__(self, canvas: Canvas, like: Maps) -> None:
+    def __init__(self, canvas: Canvas, region: Maps) -> None:
         self._canvas, self._clarity = canvas, canvas.clarity
-        self._worth = canvas.lift(torch.ones_like(like))[:, 0]
+        self._worth = canvas.lift(region)[:, 0]
         self._painted = torch.zeros_like(self._worth)
         self._evidence = torch.zeros_like(self._worth)[:, None]
 

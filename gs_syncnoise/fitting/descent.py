@@ -22,7 +22,7 @@ from gs_syncnoise.support.progress import Tick, no_tick
 Loss = Callable[[Frames, int], Tensor]
 """From the render of one view, and that view's index, to a number."""
 
-_ADAM: dict[str, Any] = {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+_ADAM: dict[str, Any] = {"fused": True, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 _RATES = {"means": 0.06, "wxyz": 0.01, "log_scales": 0.03, "logit_opacities": 0.1, "sh_dc": 0.05, "sh_rest": 0.001}
 _RATED_STEPS = 200
 """A longer descent takes smaller steps, so that it wanders no further."""
@@ -72,10 +72,19 @@ class Descent:
             gradients = dict(
                 zip(moving, torch.autograd.grad(value, list(moving.values()), allow_unused=True), strict=True)
             )
+        how = _ADAM | {"eps": eps, "beta1": betas[0], "beta2": betas[1]}
         for (name, field), count in zip(fields.items(), self.steps, strict=True):
             if (gradient := gradients.get(name)) is not None:
-                state: Any = ([field], [gradient.contiguous()], [slopes[name]], [squares[name]], [], [count])
-                adam(*state, fused=True, lr=rates[name], eps=eps, beta1=betas[0], beta2=betas[1], **_ADAM)
+                adam(
+                    [field],
+                    [gradient.contiguous()],
+                    [slopes[name]],
+                    [squares[name]],
+                    [],
+                    [count],
+                    lr=rates[name],
+                    **how,
+                )
         return value.detach()
 
     def continued(self, splats: Splats, parents: Int[Tensor, " n"]) -> Descent:

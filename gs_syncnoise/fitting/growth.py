@@ -27,7 +27,9 @@ _CONTRAST = 0.15
 class _Witnesses:
     """What each view says of a place in space."""
 
-    def __init__(self, seen: Pictures, edited: Pictures, sound: Maps, surfaces: Surfaces, agreement: float) -> None:
+    def __init__(
+        self, seen: Pictures, edited: Pictures, sound: Maps, subject: Maps, surfaces: Surfaces, agreement: float
+    ) -> None:
         cameras, self.agreement = surfaces.cameras, agreement
         self.cameras = cameras.resized(min(_GRID, max(cameras.width, cameras.height)))
         grid = (self.cameras.height, self.cameras.width)
@@ -36,9 +38,10 @@ class _Witnesses:
         before, self.colours, weight = (F.adaptive_avg_pool2d(maps, grid) for maps in (seen, edited, sound))
 
         # New: far from what a plain recolouring gives, by the standard of the rest of its region.
-        solid, empty = (region & (weight > 0) for region in (self.depth > 0, self.depth == 0))
+        self.subject = (self.depth > 0) & (F.adaptive_avg_pool2d(subject, grid) > 0.5)
+        solid, empty = (region & (weight > 0) for region in (self.subject, ~self.subject))
         plain, backdrop = (as_recolouring(before, self.colours, region.float()) for region in (solid, empty))
-        # Empty space may be recoloured in a way of its own, or take any part of the subject's new colour as a glow.
+        # The rest may be recoloured in a way of its own, or take any part of the subject's new colour as a glow.
         change, full = self.colours - before, plain - before
         glow = full * ((change * full).sum(1, keepdim=True) / (full.square().sum(1, keepdim=True) + 1e-9)).clamp(0, 1)
         in_space = torch.minimum((self.colours - backdrop).norm(dim=1), (change - glow).norm(dim=1))
@@ -70,11 +73,17 @@ class _Witnesses:
 
 
 def grow(
-    seen: Pictures, edited: Pictures, sound: Maps, surfaces: Surfaces, settings: ShapeSettings, degree: int
+    seen: Pictures,
+    edited: Pictures,
+    sound: Maps,
+    subject: Maps,
+    surfaces: Surfaces,
+    settings: ShapeSettings,
+    degree: int,
 ) -> Splats | None:
-    """Splats for the skin of each new shape that touches the old surface, or None if there is none."""
-    witnesses = _Witnesses(seen, edited, sound, surfaces, settings.agreement)
-    solid = witnesses.depth[:, 0] > 0
+    """Splats for the skin of each new shape that touches the subject, or None if there is none."""
+    witnesses = _Witnesses(seen, edited, sound, subject, surfaces, settings.agreement)
+    solid = witnesses.subject[:, 0]
     if not solid.any() or not witnesses.unexplained.any():
         return None
     distance = float(witnesses.depth[:, 0][solid].median())

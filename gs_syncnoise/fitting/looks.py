@@ -10,20 +10,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float
-from scipy.spatial import KDTree
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.fitting.canvas import FAINT, Canvas, colour_bounds
 from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps, Pictures, blur, luminance
+from gs_syncnoise.views.neighbours import completed
 
 _DARK = 0.04  # Keeps the ratio of two near-black colours near 1.
 _MAX_GAIN = 1.25  # Beyond this, brightening is taken as added light, which brings out no detail.
 _BLOTCHES = 9  # The variance of a model's faint blotches, against that of its autoencoder alone.
 _OUTLIER = 0.15
-_MAX_DONORS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +54,13 @@ class Targets:
     """Over black."""
     weights: Maps
     look: Look
+    region: Maps
+    """1 where the look is that of what is being edited."""
 
 
-def read_edit(edited: Pictures, seen: Pictures, original: Frames, backdrop: float, stride: int, keep: bool) -> Targets:
+def read_edit(
+    edited: Pictures, seen: Pictures, original: Frames, backdrop: float, region: Maps, stride: int, keep: bool
+) -> Targets:
     """The editor was shown `original` over `backdrop`, saw `seen` through its autoencoder, and gave `edited`.
 
     With `keep` off, no detail is carried over and only the edited views are fitted.
@@ -77,10 +80,10 @@ def read_edit(edited: Pictures, seen: Pictures, original: Frames, backdrop: floa
 
     # Faint blotches are the model's noise. They give way to a plain recolouring, and that to no change at all.
     blotches = _BLOTCHES * (alpha * (blur(shown, sigma) - before).square()).sum() / (3 * alpha.sum() + 1)
-    plain = as_recolouring(before, after, alpha)
+    plain = as_recolouring(before, after, alpha * region)
     after = before + beyond(blotches / 4, plain + beyond(blotches, after - plain, 0.5) - before, 0.5)
 
-    hues = _surviving_hues(before, after, alpha, stride)
+    hues = _surviving_hues(before, after, alpha * region, stride)
     expected = Look(torch.cat([before, after, hues, torch.ones_like(alpha)], 1)).of_detail(fine_before)
     # Editors weaken the texture that they mean to keep, so half of it coming through counts as all.
     doubt = 1e-5 + 0.1 * nearby(fine_after, fine_after, 1)
@@ -91,7 +94,7 @@ def read_edit(edited: Pictures, seen: Pictures, original: Frames, backdrop: floa
     loss = look.of_detail(shown - seen)
     pattern = beyond(nearby(loss, loss, 0.3), fine_after - look.of_detail(fine_before), 0.3)
     pictures = look.of(original.rgb.clamp(max=1), alpha) + alpha * pattern
-    return Targets(pictures.clamp(0, 1), torch.ones_like(alpha), look)
+    return Targets(pictures.clamp(0, 1), torch.ones_like(alpha), look, region)
 
 
 def _surviving_hues(before: Pictures, after: Pictures, alpha: Maps, stride: int) -> Maps:
@@ -121,29 +124,17 @@ def as_recolouring(before: Pictures, after: Pictures, weights: Maps) -> Pictures
     return torch.einsum("vihw,io->vohw", inputs, matrix.to(before))
 
 
-def restyle(splats: Splats, canvas: Canvas, targets: Targets) -> Splats:
-    """Give every splat the look of the pixels it shows in, or else that of its neighbours.
+def restyle(splats: Splats, canvas: Canvas, targets: Targets, free: Bool[Tensor, " n"]) -> Splats:
+    """Give every free splat the look of the pixels it shows in, or else that of its neighbours.
 
     The view-dependent bands go through the same transform, so no old colour shines through from another angle.
     """
-    weighted = torch.cat([targets.weights, targets.weights * targets.look.values], 1)
-    weight, sums = canvas.lift(weighted).split([1, 8], 1)
-    look = Look(_completed(splats.means, sums, weight))
+    weights = targets.weights * targets.region
+    weight, sums = canvas.lift(torch.cat([weights, weights * targets.look.values], 1))[free].split([1, 8], 1)
+    whole, splats = splats, splats[free]
+    look = Look(completed(splats.means, sums, weight, 5 * FAINT))
     colours = splats.colours
     shown, kept = colours.clamp(min=0), look.values[:, 6:7] * look.values[:, 7:]
     new = look.of(shown).clamp(torch.zeros_like(shown), colour_bounds(colours)[1]) + kept * (colours - shown)
     rest = Look(look.values[..., None]).of_detail(splats.sh_rest.mT).mT.contiguous()
-    return replace(splats.with_colours(new), sh_rest=rest)
-
-
-def _completed(points: Tensor, sums: Tensor, weight: Tensor) -> Tensor:
-    """Weighted means for each splat, topped up from its well-seen neighbours where it has little weight itself."""
-    lacking = (5 * FAINT - weight).clamp(min=0)
-    needy = (lacking[:, 0] > 0).nonzero()[:, 0]
-    donors = (weight[:, 0] >= weight.max().clamp(max=5 * FAINT)).nonzero()[:, 0]
-    donors = donors[:: -(-len(donors) // _MAX_DONORS)]
-    ranks = range(1, min(8, len(donors)) + 1)
-    _, nearest = KDTree(points[donors].cpu()).query(points[needy].cpu(), ranks, eps=1, workers=-1)
-    means = sums[donors] / weight[donors].clamp(min=1e-30)
-    borrowed = torch.nn.functional.embedding_bag(torch.from_numpy(nearest).to(points.device), means)
-    return sums.index_add(0, needy, lacking[needy] * borrowed) / (weight + lacking)
+    return whole.with_rows(free, replace(splats.with_colours(new), sh_rest=rest))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from gs_syncnoise.cuda_ext import photo_error
@@ -22,11 +22,11 @@ _SSIM_WEIGHT = 0.2
 _FAR_OFF = 0.001
 
 
-def misfits(splats: Splats, canvas: Canvas, targets: Targets) -> Int[Tensor, " rows"]:
-    """The splats whose pixels are still visibly off. Adam follows the faintest gradient, and would blur the rest."""
+def misfits(splats: Splats, canvas: Canvas, targets: Targets, free: Bool[Tensor, " n"]) -> Int[Tensor, " rows"]:
+    """The free splats whose pixels are visibly off. Adam follows the faintest gradient, and would blur the rest."""
     error = (canvas.render(splats).rgb.clamp(max=1) - targets.pictures).abs().mean(1, keepdim=True)
     excess = canvas.lift(targets.weights * (error - 1.5 * _NOISE))[:, 0]
-    return (excess > 0).nonzero()[:, 0]
+    return (free & (excess > 0)).nonzero()[:, 0]
 
 
 def edit_loss(

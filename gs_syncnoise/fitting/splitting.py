@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from torch import Tensor
 
 from gs_syncnoise.fitting.canvas import Canvas
@@ -19,19 +19,22 @@ _VISIBLE = 0.04
 """The spread of the edit within a splat, in colour units, below which one colour serves."""
 
 
-def too_coarse(splats: Splats, canvas: Canvas, targets: Targets, limit: int) -> Int[Tensor, " chosen"]:
-    """The rows, at most `limit`, under which the edit varies most. They come in ascending order."""
+def too_coarse(
+    splats: Splats, canvas: Canvas, targets: Targets, free: Bool[Tensor, " n"], limit: int
+) -> Int[Tensor, " chosen"]:
+    """The free rows, at most `limit`, under which the edit varies most. They come in ascending order."""
     before, after = targets.look.values[:, :3], targets.look.values[:, 3:6]
-    change = after - as_recolouring(before, after, targets.weights)
+    weights = targets.weights * targets.region
+    change = after - as_recolouring(before, after, weights)
     scatter, area, length = (splats.means.new_zeros(len(splats)) for _ in range(3))
     longest = splats.scales.amax(1)
-    for view, camera, image, weight in zip(canvas.footprints, canvas.cameras, change, targets.weights, strict=True):
+    for view, camera, image, weight in zip(canvas.footprints, canvas.cameras, change, weights, strict=True):
         sums = view.lift(weight * torch.cat([torch.ones_like(weight), image.square().sum(0, keepdim=True), image]))
         pixels = sums[:, 0]
         scatter[view.rows] += sums[:, 1] - sums[:, 2:].square().sum(1) / pixels.clamp(min=1e-9)
         area[view.rows] += pixels
         length[view.rows] += pixels * longest[view.rows] * float(camera.intrinsics[0, 0]) / view.depths
-    worthwhile = (length > _FINE_ENOUGH * area) & (scatter > 3 * _VISIBLE**2 * area) & (scatter > 0.05)
+    worthwhile = free & (length > _FINE_ENOUGH * area) & (scatter > 3 * _VISIBLE**2 * area) & (scatter > 0.05)
     return (scatter * worthwhile).topk(min(limit, int(worthwhile.sum()))).indices.sort().values
 
 

@@ -48,13 +48,15 @@ def _read(source: Path) -> list[Shot]:
 def cameras_beside(scene: Path, wanted: int) -> Path | None:
     """The cameras left with a scene: our run file, or cameras.json where the INRIA trainer and its forks put it.
 
-    An earlier edit that kept to fewer than `wanted` of the views on offer, such as a preview, is passed over.
+    An earlier edit that kept to fewer than `wanted` of the views on offer, such as a preview, is passed over. So is
+    one of a selection, whose views show little else.
     """
     record, folders = scene.with_suffix(".json"), scene.absolute().parents
     with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
         run = json.loads(record.read_bytes())
         held = len(run["cameras"])
-        if run["format"] == RUN_FORMAT and (held >= wanted or held < run["settings"].get("views", math.inf)):
+        enough = held >= wanted or held < run["settings"].get("views", math.inf)
+        if run["format"] == RUN_FORMAT and enough and not run.get("selected"):
             return record
     if len(folders) > 2 and folders[0].name.startswith("iteration_") and folders[1].name == "point_cloud":
         return found if (found := folders[2] / "cameras.json").is_file() else None

@@ -53,7 +53,7 @@ def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None =
         for name in ("scheduler", "tokenizer", "text_encoder", "vae", "unet"):
             if not (folder / name).is_dir():
                 raise ValueError(f"it has no {name} folder")
-        with _hushed():
+        with hushed():
             scheduler = DDIMScheduler.from_pretrained(folder / "scheduler")
             tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
             text_encoder, vae = component(CLIPTextModel, "text_encoder"), component(AutoencoderKL, "vae")
@@ -82,7 +82,7 @@ def _download(name: str) -> Path:
 
 
 @contextmanager
-def _hushed() -> Iterator[None]:
+def hushed() -> Iterator[None]:
     """The libraries draw bars and log failures of their own while they read a model. Ours is the one message."""
     from diffusers.utils import logging as diffusers_log
     from transformers.utils import logging as transformers_log

@@ -26,7 +26,9 @@ def rank_views(studio: Studio, clip: Clip | None) -> Float[Tensor, " views"]:
         scores = clip.direction(original.pictures, edited, *captions)
     else:
         consensus = studio.canvas.render(studio.splats).over(original.backdrop)
-        strength, dissent = ((edited - other).abs() * original.frames.alpha for other in (original.decoded, consensus))
+        strength, dissent = (
+            (edited - other).abs() * original.frames.alpha * original.mask for other in (original.decoded, consensus)
+        )
         scores = (strength - dissent).mean((1, 2, 3))
     return scores.masked_fill(studio.soundness(studio.edited)[:, 0, 0, 0] == 0, -torch.inf).cpu()
 
@@ -38,7 +40,7 @@ def paint_in_turn(studio: Studio, first: int) -> list[int]:
     count = min(settings.count, len(studio.cameras))
     anchors: list[int] = []
     with studio.progress.stage("Painting anchors", count * len(timesteps)) as tick:
-        coverage = Coverage(canvas, studio.reference.frames.alpha)
+        coverage = Coverage(canvas, studio.reference.mask.float())
         for _ in range(count):
             free = (view for view in range(len(studio.cameras)) if view not in anchors)
             view = max(free, key=coverage.gain) if anchors else first
@@ -61,7 +63,9 @@ def paint_in_turn(studio: Studio, first: int) -> list[int]:
             weights = targets.weights * (1 - (1 - _REPAINT) * settled)
             stiffness = _RESPECT * coverage.paint(view, settled, weights)
             steps = studio.settings.fit.solve_steps
-            studio.splats = canvas.solve(studio.splats, targets.pictures, weights, steps, [view], stiffness)
+            studio.splats = canvas.solve(
+                studio.splats, targets.pictures, weights, steps, studio.free, [view], stiffness
+            )
     return anchors
 
 
@@ -85,7 +89,7 @@ def paste_and_refine(studio: Studio, scores: Float[Tensor, " views"]) -> list[in
         edited = studio.edited.where(valid == 0, matches.from_others(studio.edited.nan_to_num(0, 0, 0)))
         if settings.start and neighbours:
             pasted = studio.editor.encode(edited[neighbours])
-            unpasted = (studio.reference.frames.alpha > 0.5) & (valid == 0)
+            unpasted = studio.reference.foreground & (valid == 0)
             text_mask = to_cells(unpasted[neighbours], studio.editor.stride)
             noise = seeds.normal_like(pasted)
             latents = studio.denoiser.denoise(pasted, noise, timesteps, start=pasted, text_mask=text_mask, tick=tick)

@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
+from gs_syncnoise.fitting.canvas import Canvas
 from gs_syncnoise.models.clip import Clip
 from gs_syncnoise.models.editor import Editor
 from gs_syncnoise.models.loading import load_editor
@@ -12,14 +15,17 @@ from gs_syncnoise.models.lpips import load_lpips
 from gs_syncnoise.models.phrases import understood
 from gs_syncnoise.pipeline import anchors, stages
 from gs_syncnoise.pipeline.result import Blend, Edit
+from gs_syncnoise.pipeline.selecting import select, stated_selection
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.studio import Studio, backdrop_for
-from gs_syncnoise.pipeline.viewpoints import choose_views, drawable_part
+from gs_syncnoise.pipeline.viewpoints import Viewpoints, drawable_part
 from gs_syncnoise.raster.render import Frames, render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.selection.edges import cut_along, outline
 from gs_syncnoise.support.devices import choose_device, peak_memory
+from gs_syncnoise.support.errors import InputError
 from gs_syncnoise.support.pictures import blur
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.views.matches import Surfaces
@@ -36,45 +42,61 @@ def edit_scene(
     cameras: Cameras | None = None,
     editor: Editor | None = None,
     device: str | torch.device | None = None,
+    selection: Float[Tensor, " n"] | None = None,
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> Edit:
     """Edit a scene as the prompt says.
 
     Without `cameras`, views are placed around the scene. An `editor` from `load_editor` can serve many edits, and
-    then stands in for `settings.model` and `device`. A dry run chooses the views and loads no model.
+    then stands in for `settings.model` and `device`. `selection` is a weight for each splat, which joins any
+    that the settings make. A dry run selects and chooses the views, and loads no editor.
     """
     settings, progress = settings or EditSettings(), progress or Progress()
     if editor:
         settings = replace(settings, model=editor.name)
     phrase = understood(settings.model, prompt)
     device = editor.device if editor else choose_device(device)
+    stated = stated_selection(splats, settings, selection)
     with progress.stage("Choosing views"):
-        scene = drawable_part(splats, progress).to(device)
-        chosen = choose_views(scene, cameras, settings.views, settings.up, progress)
-    facts: dict[str, Any] = {"device": str(device), "scene_kind": chosen.kind, "up": chosen.up, "unet_forwards": 0}
-    facts |= {"seconds": progress.seconds, "notes": progress.notes}
+        scene, rows = drawable_part(splats, progress).to(device), splats.drawable().cpu()
+        viewpoints = Viewpoints(scene, cameras, settings.views, settings.up, progress)
+    weights = None
+    if stated is not None or settings.select or settings.masks:
+        weights = select(scene, None if stated is None else stated[rows], viewpoints, settings, progress)
+        selection = torch.zeros(len(splats)).index_put((rows,), weights.cpu())
+    elif settings.invert:
+        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")
+    with progress.stage("Choosing views"):
+        views = _choose(viewpoints, weights, settings, progress)
+    rig = viewpoints.rig
+    facts: dict[str, Any] = {"device": str(device), "scene_kind": rig and rig.scene.kind, "unet_forwards": 0}
+    facts |= {"up": rig and tuple(rig.up.tolist()), "seconds": progress.seconds, "notes": progress.notes}
+    facts["selected"] = None if weights is None else int((weights > 0.5).sum())
 
     if dry_run:
-        views = chosen.cameras.uniform(settings.size or 256, 8)
-        frames = render(scene, views)
-        facts["matched_share"] = _report_matches(
-            Surfaces(surface_depth(scene, views), views, settings.matches), progress
-        )
-        before = frames.over(backdrop_for(frames)).cpu()
-        return Edit(splats, Blend(splats, splats, splats), prompt, settings, views, before, facts=facts)
+        canvas = Canvas(scene, views := views.uniform(settings.size or 256, 8))
+        frames, masks = canvas.render(scene), None if weights is None else outline(canvas, weights > 0.5)
+        surfaces = Surfaces(surface_depth(scene, views, canvas.footprints), views, settings.matches)
+        facts["matched_share"] = _report_matches(surfaces if masks is None else surfaces.within(masks), progress)
+        before, blend = frames.over(backdrop_for(frames)).cpu(), Blend(splats, splats, splats)
+        masks = None if masks is None else masks.cpu()
+        return Edit(splats, blend, prompt, settings, views, before, None, None, facts, selection, masks)
 
     with progress.stage("Loading models"):
         editor = editor or load_editor(settings.model, device)
         ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
-        clip = Clip(settings.anchors.clip_model, device) if ranks_by_clip else None
+        clip = Clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
         cure = "Check your connection, or pass --fit.lpips-weight 0."
         lpips = load_lpips(device, cure) if settings.fit.lpips_weight else None
     if settings.model == "pocket":
         progress.note("Using the pocket editor: a small model that paints 14 looks. It is not InstructPix2Pix.")
     with progress.stage("Rendering views"):
-        views = chosen.cameras.uniform(settings.size or editor.size, editor.stride)
-        studio = Studio(scene, views, phrase, editor, settings, progress)
+        views = views.uniform(settings.size or editor.size, editor.stride)
+        cut, chosen = scene, None if weights is None else weights > 0.5
+        if weights is not None and settings.local.freeze:
+            cut, chosen = cut_along(scene, weights, views)
+        studio = Studio(cut, chosen, views, phrase, editor, settings, progress)
         facts["matched_share"] = _report_matches(studio.original.surfaces, progress)
 
     facts["anchors"] = _run_stages(studio, clip, lpips)
@@ -89,7 +111,23 @@ def edit_scene(
     blend = Blend(splats, start.to(splats.device), studio.splats.to(splats.device))
     pictures = (studio.original.pictures, studio.edited.nan_to_num(0, 0, 0), after.over(studio.original.backdrop))
     before, edited, shown = (part.cpu() for part in pictures)
-    return Edit(blend.at(settings.strength), blend, prompt, settings, views, before, edited, shown, facts)
+    masks = None if weights is None else studio.original.mask.cpu()
+    return Edit(
+        blend.at(settings.strength), blend, prompt, settings, views, before, edited, shown, facts, selection, masks
+    )
+
+
+def _choose(viewpoints: Viewpoints, weights: Tensor | None, settings: EditSettings, progress: Progress) -> Cameras:
+    count = settings.views
+    views = (
+        viewpoints.of_scene(count)
+        if weights is None
+        else viewpoints.of_part(weights > 0.5, count, settings.local.frame)
+    )
+    if len(views) < count:
+        subject = "scene" if weights is None else "selection"
+        progress.note(f"There are only {len(views)} views, as no more of the cameras see the {subject}.")
+    return views
 
 
 def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[int]:

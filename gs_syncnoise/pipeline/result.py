@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.pipeline.settings import EditSettings
@@ -59,6 +59,10 @@ class Edit:
     """The edited scene from each view."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Stage times, U-Net forwards, peak memory, the share of matched pixels, and notes."""
+    selection: Float[Tensor, " n"] | None = None
+    """A weight for each row of the input, if anything was selected. It can be saved, or given to another edit."""
+    masks: Bool[Tensor, "views 1 h w"] | None = None
+    """The selection in each view."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

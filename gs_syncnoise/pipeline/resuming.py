@@ -8,10 +8,11 @@ import torch
 
 from gs_syncnoise.fitting.descent import Descent
 from gs_syncnoise.fitting.training import State
-from gs_syncnoise.formats.checkpoint import read_checkpoint, write_checkpoint
+from gs_syncnoise.formats.tensors import read_tensors, write_tensors
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.errors import InputError
 
+FORMAT, VERSION = "gs-syncnoise checkpoint", 1
 INTERVAL = 5.0
 """The least seconds between checkpoints."""
 _SHARE = 0.02
@@ -28,7 +29,7 @@ class Checkpoints:
     def resume(self, device: torch.device, overwrite: bool) -> State | None:
         if not (self._path and self._path.exists()):
             return None
-        tensors, facts = read_checkpoint(self._path, device)
+        stored, facts = read_tensors(self._path, FORMAT, VERSION, "Remove it, or give --out another name.")
         if changed := [name for name, value in self._identity.items() if facts["identity"].get(name) != value]:
             if overwrite:
                 return None
@@ -37,6 +38,7 @@ class Checkpoints:
                 f"{self._path} holds an unfinished run that differs from this one ({', '.join(was)}). Repeat that "
                 "run's command to finish it, give --out another name, or pass --overwrite to start again."
             )
+        tensors = {name: values.to(device) for name, values in stored.items()}
         groups: dict[str, dict[str, Any]] = {
             group: {name.partition(".")[2]: values for name, values in tensors.items() if name.startswith(f"{group}.")}
             for group in _GROUPS
@@ -55,5 +57,5 @@ class Checkpoints:
         for group in _GROUPS:
             tensors |= {f"{group}.{name}": values for name, values in getattr(descent, group).tensors().items()}
         facts = {"identity": self._identity, "seeds": state.seeds, "step": state.step, "curves": state.curves}
-        write_checkpoint(self._path, tensors, facts)
+        write_tensors(self._path, FORMAT, VERSION, tensors, facts, overwrite=True)
         self._due = time.monotonic() + max(INTERVAL, (time.monotonic() - start) / _SHARE)

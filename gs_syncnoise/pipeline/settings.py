@@ -1,6 +1,7 @@
 """Every setting of an edit. The defaults are the `default` preset."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pydantic.dataclasses
@@ -9,6 +10,7 @@ from pydantic import Field, model_validator, with_config
 from gs_syncnoise.diffusion.settings import AlignSettings
 from gs_syncnoise.fitting.settings import FitSettings, ShapeSettings
 from gs_syncnoise.models.phrases import DEFAULT_EDITOR
+from gs_syncnoise.selection.settings import Box, Description, LocalSettings
 from gs_syncnoise.support.settings import CHECKED, Count, NotNegative, Share, Steps, Timestep, Up
 from gs_syncnoise.views.settings import MatchSettings
 
@@ -77,6 +79,16 @@ class EditSettings:
     """A name on the Hugging Face hub, a folder, or "pocket" for the small built-in editor."""
     seed: int = 0
     """Another seed gives another edit."""
+    select: Description | None = None
+    """Edit only this object: "the bear"."""
+    box: Box | None = None
+    """Edit only the splats whose centres lie between two corners: X0 Y0 Z0 X1 Y1 Z1."""
+    masks: Path | None = None
+    """Edit only what is white in this folder's pictures, which are named like the views."""
+    selection: Path | None = None
+    """Edit only a selection that was saved."""
+    invert: bool = False
+    """Edit everything but the selection."""
     strength: Share = 1.0
     """From 0, the original bit for bit, to 1, the full edit."""
     text_guidance: NotNegative = 7.5
@@ -94,7 +106,8 @@ class EditSettings:
     target_caption: str | None = None
     """What the edited scene should show."""
     soft_mask: bool = False
-    """Fade the text guidance away from the splats, into empty space (Eq. 6)."""
+    """With no selection, fade the text guidance away from the splats, into empty space (Eq. 6)."""
+    local: LocalSettings = LocalSettings()
     together: TogetherSettings = TogetherSettings()
     align: AlignSettings = AlignSettings()
     matches: MatchSettings = MatchSettings()

@@ -48,30 +48,28 @@ def grow_shapes(studio: Studio) -> None:
     original, edited, settings = studio.original, studio.edited, studio.settings
     with studio.progress.stage("Looking for new shapes"):
         sound = studio.soundness(edited)
-        new = grow(
-            original.decoded, edited.nan_to_num(), sound, original.surfaces, settings.shape, studio.splats.degree
-        )
+        views = (original.decoded, edited.nan_to_num(), sound, original.mask.float(), original.all_surfaces)
+        new = grow(*views, settings.shape, studio.splats.degree)
         if new is None:
             return
         studio.grown = slice(len(studio.splats), len(studio.splats) + len(new))
-        studio.unedited = Splats.join(studio.unedited, new)
-        studio.reshape(studio.unedited)
-        studio.reference = Reference(studio.unedited, studio.canvas, studio.editor, settings)
+        grown = Splats.join(studio.unedited, new)
+        studio.extend(grown, grown)
+        studio.reference = Reference(grown, studio.chosen, studio.canvas, studio.editor, settings)
     studio.progress.note(f"The views agree on a new shape, which took {len(new):,} splats.")
 
 
 def split_coarse(studio: Studio, targets: Targets) -> None:
     """Split the splats under which the edit varies, a few times over."""
-    room = int(studio.settings.fit.split * len(studio.splats))
+    room = int(studio.settings.fit.split * int(studio.free.sum()))
     with studio.progress.stage("Splitting splats", _SPLIT_PASSES) as tick:
         for passes_left in range(_SPLIT_PASSES, 0, -1):
-            rows = too_coarse(studio.splats, studio.canvas, targets, room // passes_left // 2)
+            rows = too_coarse(studio.splats, studio.canvas, targets, studio.free, room // passes_left // 2)
             rows = rows[(rows < studio.grown.start) | (rows >= studio.grown.stop)]
             if not len(rows):
                 break
             room -= 2 * len(rows)
-            studio.unedited = split(studio.unedited, rows)
-            studio.reshape(split(studio.splats, rows))
+            studio.extend(split(studio.unedited, rows), split(studio.splats, rows))
             tick()
 
 
@@ -80,7 +78,7 @@ def fit(studio: Studio, targets: Targets, steps: int, lpips: Lpips, name: str) -
     generator = studio.seeds.of(name).generator()
     with studio.progress.stage("Fitting splats", steps) as tick:
         loss = edit_loss(targets, studio.reference.frames.alpha, lpips, studio.settings.fit.lpips_weight, generator)
-        if len(rows := misfits(studio.splats, studio.canvas, targets)):
+        if len(rows := misfits(studio.splats, studio.canvas, targets, studio.free)):
             studio.reshape(descend(studio.splats, studio.cameras, loss, steps, rows, generator, tick))
 
 

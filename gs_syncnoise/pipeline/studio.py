@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import torch
+from jaxtyping import Bool
+from torch import Tensor
 
 from gs_syncnoise.diffusion.denoise import Denoiser
 from gs_syncnoise.diffusion.masks import soft_mask, to_cells
@@ -16,11 +18,16 @@ from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.selection.edges import either_side, outline
 from gs_syncnoise.support.errors import RunError
 from gs_syncnoise.support.pictures import Maps, Pictures, blur
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.support.seeds import Seeds
 from gs_syncnoise.views.matches import Surfaces
+
+Flags = Bool[Tensor, " n"]
+_OUTLINE_PIXELS, _ON_OUTLINE, _OUTSIDE = 2, 0.05, 1.0
+"""This near a selection's outline a pixel mixes both sides, so it has this weight; then the weight of one outside."""
 
 
 def backdrop_for(frames: Frames) -> float:
@@ -31,17 +38,25 @@ def backdrop_for(frames: Frames) -> float:
 class Reference:
     """The unedited views of a scene: the detail to carry over, and the surfaces to match by."""
 
-    def __init__(self, splats: Splats, canvas: Canvas, editor: Editor, settings: EditSettings) -> None:
+    def __init__(
+        self, splats: Splats, chosen: Flags | None, canvas: Canvas, editor: Editor, settings: EditSettings
+    ) -> None:
         self.editor = editor
         self.frames = canvas.render(splats)
         self.backdrop = backdrop_for(self.frames)
         self.pictures = self.frames.over(self.backdrop)
         self.latents = editor.encode(self.pictures)
-        self.surfaces = Surfaces(
-            surface_depth(splats, canvas.cameras, canvas.footprints), canvas.cameras, settings.matches
+        depth = surface_depth(splats, canvas.cameras, canvas.footprints)
+        self.mask = torch.ones_like(depth, dtype=torch.bool) if chosen is None else outline(canvas, chosen)
+        """The selection in each view; all of it if there is none."""
+        self.all_surfaces = Surfaces(depth, canvas.cameras, settings.matches)
+        self.surfaces = self.all_surfaces.within(self.mask)
+        self.foreground = self.mask & (self.frames.alpha > 0.5)
+        cells, soft = (
+            to_cells(self.foreground, editor.stride),
+            settings.soft_mask if chosen is None else settings.local.soft_mask,
         )
-        foreground = to_cells(self.frames.alpha > 0.5, editor.stride)
-        self.text_mask = soft_mask(foreground) if settings.soft_mask else torch.ones_like(foreground)
+        self.text_mask = soft_mask(cells) if soft else torch.ones_like(cells)
 
     @cached_property
     def decoded(self) -> Pictures:
@@ -51,7 +66,14 @@ class Reference:
 
 class Studio:
     def __init__(
-        self, splats: Splats, cameras: Cameras, prompt: str, editor: Editor, settings: EditSettings, progress: Progress
+        self,
+        splats: Splats,
+        chosen: Flags | None,
+        cameras: Cameras,
+        prompt: str,
+        editor: Editor,
+        settings: EditSettings,
+        progress: Progress,
     ) -> None:
         self.cameras, self.prompt, self.editor = cameras, prompt, editor
         self.settings, self.progress = settings, progress
@@ -60,14 +82,33 @@ class Studio:
         self.unedited = splats
         """The scene as it looked, row for row with `splats`: with the same splits, and with what was grown."""
         self.splats = splats
+        self.chosen = chosen
+        """The selected rows, if there is a selection."""
         self.grown = slice(0, 0)
         """The rows that were grown."""
         self.canvas = Canvas(splats, cameras)
-        self.original = self.reference = Reference(splats, self.canvas, editor, settings)
+        self.original = self.reference = Reference(splats, chosen, self.canvas, editor, settings)
         self.edited = self.original.pictures
         """The editor's latest word on each view."""
         self.noise = self.seeds.of("noise").normal_like(self.original.latents)
         """Each view's starting noise. An anchor uses it again, and so draws again what the view drew at first."""
+
+    @property
+    def freezes(self) -> bool:
+        return self.chosen is not None and self.settings.local.freeze
+
+    @property
+    def free(self) -> Flags:
+        """The rows that may change."""
+        every = torch.ones_like(self.splats.logit_opacities, dtype=torch.bool)
+        return self.chosen if self.chosen is not None and self.freezes else every
+
+    def extend(self, unedited: Splats, splats: Splats) -> None:
+        """Go on with more splats. Those added belong to the edit."""
+        if self.chosen is not None:
+            self.chosen = torch.cat([self.chosen, self.chosen.new_ones(len(splats) - len(self.chosen))])
+        self.unedited = unedited
+        self.reshape(splats)
 
     def reshape(self, splats: Splats) -> None:
         """Go on with splats of another geometry."""
@@ -102,8 +143,17 @@ class Studio:
     def targets(self, edited: Pictures, views: list[int] | slice = slice(None)) -> Targets:
         reference, keep = self.reference, self.settings.fit.keep_detail
         unedited = (reference.decoded[views], reference.frames[views], self.original.backdrop)
-        targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, self.editor.stride, keep)
-        return replace(targets, weights=self.soundness(edited, views))
+        frames, sound = reference.frames[views], self.soundness(edited, views)
+        if not self.freezes:
+            targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, torch.ones_like(sound), self.editor.stride, keep)
+            return replace(targets, weights=sound)
+        # Outside the selection the original is wanted, which keeps the selected splats from smearing over it.
+        mask = reference.mask[views]
+        inside, outside = either_side(mask, _OUTLINE_PIXELS).split(1, 1)
+        region = inside.maximum(_ON_OUTLINE * mask)
+        targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, region, self.editor.stride, keep)
+        pictures = targets.pictures.where(mask, frames.rgb.clamp(max=1))
+        return replace(targets, pictures=pictures, weights=sound * (region + _OUTSIDE * outside))
 
     def all_targets(self) -> Targets:
         """Every view's latest edit. Views that disagree would average to a blur, so the clearest of them prevails."""
@@ -117,5 +167,5 @@ class Studio:
         """Solve all colours afresh, from the unedited ones, so that no earlier pattern lingers."""
         with self.progress.stage("Solving colours", steps) as tick:
             bare = replace(self.splats, sh_dc=self.unedited.sh_dc, sh_rest=self.unedited.sh_rest)
-            start = restyle(bare, self.canvas, targets)
-            self.splats = self.canvas.solve(start, targets.pictures, targets.weights, steps, tick=tick)
+            start = restyle(bare, self.canvas, targets, self.free)
+            self.splats = self.canvas.solve(start, targets.pictures, targets.weights, steps, self.free, tick=tick)

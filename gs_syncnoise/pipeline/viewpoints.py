@@ -1,43 +1,68 @@
 """The views that an edit will use."""
 
-from dataclasses import dataclass
+from functools import cached_property
+
+from jaxtyping import Bool
+from torch import Tensor
 
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.errors import SceneError
 from gs_syncnoise.support.progress import Progress
-from gs_syncnoise.views.choice import covering, seeing
+from gs_syncnoise.views.choice import covering, seeing, showing
+from gs_syncnoise.views.framing import framed
 from gs_syncnoise.views.placing import Rig
 from gs_syncnoise.views.probes import Probes, sketch
 
 _INVISIBLE = "nothing in the scene is visible: its splats are transparent or tiny. Export it again."
 
 
-@dataclass(frozen=True, eq=False)
 class Viewpoints:
-    cameras: Cameras
-    """Best first."""
-    up: tuple[float, ...] | None = None
-    """Where the cameras were placed and not given: the up direction, and the kind of scene."""
-    kind: str | None = None
+    """The cameras on offer for a scene, given or placed, from which views are chosen."""
 
+    def __init__(
+        self,
+        splats: Splats,
+        given: Cameras | None,
+        count: int,
+        up: tuple[float, float, float] | None,
+        progress: Progress,
+    ) -> None:
+        """There will be enough on offer to choose `count` from."""
+        self._splats, self._small, self._count = splats, sketch(splats), count
+        self.rig: Rig | None = None
+        if given is None:
+            self.rig = place_rig(self._small, up, progress)
+            given = self.rig.candidates(max(72, 2 * count))
+        self.offered = given
 
-def choose_views(
-    splats: Splats, cameras: Cameras | None, count: int, up: tuple[float, float, float] | None, progress: Progress
-) -> Viewpoints:
-    """Up to `count` of the given cameras, or of cameras placed around the scene."""
-    small = sketch(splats)
-    if cameras is not None:
-        good = seeing_given(small, cameras, count)
-        if len(good.cameras) < count:
-            progress.note(f"There are only {len(good.cameras)} views, as no more of the cameras see the scene.")
-        return Viewpoints(covering(good, count))
+    @cached_property
+    def _good(self) -> Probes:
+        if self.rig is None:
+            return seeing_given(self._small, self.offered, self._count)
+        good = seeing(self._small, self.offered, self._count, 0.1 if self.rig.scene.kind == "object" else 0.35)
+        if not len(good.cameras):
+            raise SceneError(_INVISIBLE)
+        return good
 
-    rig = place_rig(small, up, progress)
-    good = seeing(small, rig.candidates(max(72, 2 * count)), count, 0.1 if rig.scene.kind == "object" else 0.35)
-    if not len(good.cameras):
-        raise SceneError(_INVISIBLE)
-    return Viewpoints(covering(good, count), tuple(rig.up.tolist()), rig.scene.kind)
+    def of_scene(self, count: int) -> Cameras:
+        """Up to `count` views, best first."""
+        return covering(self._good, count)
+
+    def of_part(self, chosen: Bool[Tensor, " n"], count: int, frame: bool) -> Cameras:
+        """Up to `count` views of the chosen splats, best first."""
+        if chosen.all():
+            return self.of_scene(count)
+        part, cameras = sketch(self._splats[chosen]), self._good.cameras
+        if frame:
+            cameras = framed(cameras, part.means[part.opacities >= part.opacities.median()]) or cameras
+        good = showing(part, sketch(self._splats[~chosen]), cameras)
+        if not len(good.cameras):
+            raise SceneError(
+                "no view shows the selection: it is hidden inside something, or lies outside the pictures. "
+                "Select more, or give --cameras that see it."
+            )
+        return covering(good, count)
 
 
 def seeing_given(small: Splats, cameras: Cameras, count: int) -> Probes:

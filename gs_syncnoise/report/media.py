@@ -1,6 +1,5 @@
 """Rendered frames as stills and video."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gs_syncnoise.formats.names import still_stems
 from gs_syncnoise.raster.render import Frames
 from gs_syncnoise.support.pictures import to_image
 
@@ -16,18 +16,9 @@ FRAME_RATE = 24
 
 
 def still_names(cameras: Sequence[str], depth: bool) -> list[list[str]]:
-    """The files for each view. Camera names come from users' files, so they are made safe and distinct."""
-    taken: set[str] = set()
-    names = []
-    for index, camera in enumerate(cameras):
-        stem = (
-            re.sub(r"[^\w .-]+", "_", re.sub(r"(?i)\.(jpe?g|png|webp|tiff?)$", "", camera)).strip(". ")[:60] or "view"
-        )
-        while stem.casefold() in taken:
-            stem = f"{stem}_{index}"
-        taken |= {stem.casefold(), f"{stem}.depth".casefold()}
-        names.append([f"{stem}.png", *([f"{stem}.depth.npy", f"{stem}.depth.png"] if depth else [])])
-    return names
+    """The files for each view."""
+    endings = (".png", ".depth.npy", ".depth.png") if depth else (".png",)
+    return [[stem + ending for ending in endings] for stem in still_stems(cameras)]
 
 
 def write_stills(frames: Iterable[Frames], folder: Path, names: Sequence[Sequence[str]]) -> None:
@@ -52,6 +43,13 @@ def write_video(frames: Iterable[Frames], path: Path, depth: bool) -> None:
             picture = torch.cat([frame.rgb[0], shaded_depth(frame, typical)], 2) if depth else frame.rgb[0]
             container.mux(stream.encode(av.VideoFrame.from_image(to_image(picture))))
         container.mux(stream.encode())
+
+
+def highlighted(picture: Tensor, mask: Tensor) -> Tensor:
+    """The selection with a bright line around it, and all else dim and grey."""
+    near = torch.nn.functional.max_pool2d(mask.float(), 3, 1, 1) > 0
+    line = picture.new_tensor([1.0, 0.1, 0.8]).view(3, 1, 1)
+    return picture.where(mask, line.where(near, 0.15 + 0.35 * picture.mean(0)))
 
 
 def _typical_depth(frame: Frames) -> float:

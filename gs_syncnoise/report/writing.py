@@ -14,7 +14,7 @@ from torch import Tensor
 from gs_syncnoise.formats.cameras import RUN_FORMAT, RUN_VERSION, camera_records
 from gs_syncnoise.formats.ply import save
 from gs_syncnoise.pipeline.result import Edit, Trained
-from gs_syncnoise.report.media import shaded_depth
+from gs_syncnoise.report.media import highlighted, shaded_depth
 from gs_syncnoise.report.outputs import Outputs
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
@@ -28,9 +28,10 @@ def write_run(edit: Edit, source: Path, outputs: Outputs) -> None:
     settings = asdict(edit.settings)
     if (model := Path(settings["model"])).is_absolute():
         settings["model"] = model.name
+    settings |= {name: settings[name].name for name in ("masks", "selection") if settings[name]}
     counts = {"before": len(edit.blend.original), "after": len(edit.splats)}
     facts = {"prompt": edit.prompt, "splats": counts, **edit.facts, "settings": settings}
-    _write(edit.splats, _record("edit", source, facts, edit.cameras), outputs, edit=edit)
+    _write(edit.splats, _record("edit", source, facts, edit.cameras), outputs, edit=edit, highlighted=highlighted)
 
 
 def write_training(trained: Trained, source: Path, outputs: Outputs) -> None:

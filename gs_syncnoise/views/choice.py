@@ -20,6 +20,15 @@ def seeing(sketch: Splats, cameras: Cameras, wanted: int, least_detail: float) -
     return Probes(probes.cameras[rows], probes.weights[rows], probes.filled[rows], probes.brightness[rows])
 
 
+def showing(part: Splats, rest: Splats, cameras: Cameras) -> Probes:
+    """The cameras from which the part is not mostly hidden by the rest, with the weights of the part alone."""
+    probes = probe(Splats.join(part, rest), cameras)
+    weights = probes.weights[:, : len(part)]
+    pixels = weights.sum(1)
+    rows = ((pixels > 0.5) & (pixels >= 0.25 * pixels.quantile(0.9))).nonzero()[:, 0]
+    return Probes(cameras[rows], weights[rows], probes.filled[rows], probes.brightness[rows])
+
+
 def covering(probes: Probes, count: int) -> Cameras:
     """Up to `count` views, each adding the most to those before it, so that any first few are a good choice too.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import torch
@@ -74,6 +75,12 @@ class Surfaces:
         """From `surface_depth`; 0 where there is no surface."""
         self._reliable = depth.where(~_outlines(depth), 0)[:, 0]
         self.coarse = (max(cameras.height // 8, 1), max(cameras.width // 8, 1))
+
+    def within(self, mask: Bool[Tensor, "views 1 h w"]) -> Surfaces:
+        """The same surfaces, with nothing outside the mask left to match."""
+        part = copy(self)
+        part.depth, part._reliable = self.depth * mask[:, 0], self._reliable * mask[:, 0]
+        return part
 
     def matches(self, grid: tuple[int, int], partners: Int[Tensor, "views slots"] | None = None) -> Matches:
         """Matches between grids of cells. `partners` lists the other views to test for each, padded with -1."""

@@ -1,7 +1,7 @@
 """Cameras for a scene that came without any."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -35,7 +35,9 @@ class Rig:
     def candidates(self, count: int) -> Cameras:
         """Views spread evenly over the family. Some may be blocked: probe them."""
         index = torch.arange(count)
-        return self._cameras(index * math.pi * (3 - math.sqrt(5)), (2 * index + 1) / count - 1)
+        cameras = self._cameras(index * math.pi * (3 - math.sqrt(5)), (2 * index + 1) / count - 1)
+        # Masks are paired with views by name, so these must differ from a turntable's and from another count's.
+        return replace(cameras, names=tuple(f"placed_{number:03d}_of_{count}" for number in range(count)))
 
     def turntable(self, count: int) -> Cameras:
         """One loop, starting at the front."""

@@ -1,0 +1,1 @@
+"""Boxes, masks and text, to one weight per splat."""
