@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/gs-syncnoise edit --ply runs/demo/rabbit.ply --prompt "give it tiger stripes" --model pocket \
 		--views 12 --anchors.count 8 --rounds.fit-steps 50 --out runs/demo/tiger.ply --overwrite
 
-test: .venv/installed
+test: .venv/installed .venv/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -18,3 +18,7 @@ test: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[cuda,dev]"
 	touch $@
+
+# An independent reader for the files that we write. Without npm, its tests skip.
+.venv/node_modules: | .venv/installed
+	if command -v npm; then npm install --prefix .venv --no-save --no-audit --no-fund @playcanvas/splat-transform@3.13.1; fi

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gs_syncnoise.formats.cameras import load_cameras as load_cameras
-    from gs_syncnoise.formats.ply import load as load
-    from gs_syncnoise.formats.ply import save as save
     from gs_syncnoise.formats.selections import load_selection as load_selection
     from gs_syncnoise.formats.selections import save_selection as save_selection
+    from gs_syncnoise.formats.splats.files import load as load
+    from gs_syncnoise.formats.splats.files import save as save
     from gs_syncnoise.models.loading import load_editor as load_editor
+    from gs_syncnoise.pipeline.cameras import cameras_for as cameras_for
     from gs_syncnoise.pipeline.edit import edit_scene as edit_scene
     from gs_syncnoise.pipeline.presets import load_settings as load_settings
     from gs_syncnoise.pipeline.render import render_views as render_views
@@ -27,15 +28,16 @@ if not Path(__file__).with_name("configs").is_dir():
 _HOMES = {
     "InputError": "support.errors",
     "TrainSettings": "pipeline.train_settings",
+    "cameras_for": "pipeline.cameras",
     "edit_scene": "pipeline.edit",
-    "load": "formats.ply",
+    "load": "formats.splats.files",
     "load_cameras": "formats.cameras",
     "load_editor": "models.loading",
     "load_selection": "formats.selections",
     "load_settings": "pipeline.presets",
     "render_views": "pipeline.render",
     "sample_scene": "scene.sample",
-    "save": "formats.ply",
+    "save": "formats.splats.files",
     "save_selection": "formats.selections",
     "train_scene": "pipeline.train",
 }

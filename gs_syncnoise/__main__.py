@@ -8,6 +8,7 @@ COMMANDS = {
     "edit": "edit a splat file from a text prompt",
     "train": "train splats from a capture, photos or a video",
     "render": "draw a splat file as stills, depth or a video",
+    "convert": "write a splat file in another format",
     "sample": "write the sample scene",
 }
 

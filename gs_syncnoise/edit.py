@@ -23,12 +23,12 @@ class Flags:
     """Edit a splat file from a text prompt. Writes NAME.ply, with a record in NAME.json and a report in NAME.html."""
 
     ply: Path
-    """The scene to edit."""
+    """The scene to edit: a .ply, .compressed.ply, .splat, .spz or .sog file, or a SOG folder."""
     prompt: str
     """What to change, as an instruction: "make it look like autumn"."""
     settings: Annotated[EditSettings, tyro.conf.arg(name="")]
     out: Path | None = None
-    """The file to write. By default, a free name beside the input."""
+    """The .ply, .compressed.ply, .splat or .spz to write. By default, a .ply with a free name beside the input."""
     cameras: Path | None = None
     """A cameras.json, a transforms.json or a COLMAP folder. By default, those beside the scene, or else placed ones."""
     preset: Preset = "default"
@@ -39,6 +39,8 @@ class Flags:
     """Write the selection to this file, to use again with --selection."""
     dry_run: tyro.conf.FlagCreatePairsOff[bool] = False
     """Only show the views and the selection in a report. Loads no editor."""
+    trust_cameras: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Use the cameras as they are, without checking that they are in the scene's frame."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -74,18 +76,24 @@ def _edit(argv: Sequence[str]) -> Path:
     if flags.save_selection:
         _check_saving(flags, flags.save_selection, outputs)
 
-    from gs_syncnoise import edit_scene, load, load_cameras, save_selection
+    from gs_syncnoise import cameras_for, edit_scene, load, load_cameras, save_selection
     from gs_syncnoise.formats.cameras import cameras_beside
+    from gs_syncnoise.formats.splats.files import check_storable
     from gs_syncnoise.report.writing import write_run
     from gs_syncnoise.support.progress import Progress
 
     progress = Progress(flags.quiet)
-    splats = load(flags.ply)
+    splats = load(flags.ply, progress)
+    if outputs.scene:
+        check_storable(splats, outputs.scene)
     source = flags.cameras
     if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply, flags.settings.views)):
         progress.show(f"Using the cameras in {source}. To have views placed instead, give --up.")
-    cameras = load_cameras(source) if source else None
     try:
+        if source is None or flags.trust_cameras:
+            cameras = source and load_cameras(source)
+        else:
+            cameras = cameras_for(splats, source, flags.ply, progress=progress)
         edit = edit_scene(
             splats,
             flags.prompt,
@@ -97,7 +105,7 @@ def _edit(argv: Sequence[str]) -> Path:
         )
     except SceneError as error:
         raise InputError(f"{flags.ply}{f' with {source}' if source else ''}: {error}") from error
-    write_run(edit, flags.ply, outputs)
+    write_run(edit, flags.ply, outputs, progress)
     if flags.save_selection and edit.selection is not None:
         save_selection(edit.selection, splats, flags.save_selection, flags.overwrite)
     if outputs.scene:

@@ -29,6 +29,8 @@ class Flags:
     """How many views the turntable has. By default, 24 stills or 120 video frames."""
     up: tuple[float, float, float] | None = None
     """The scene's up direction, for the turntable. By default it is found."""
+    trust_cameras: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Use the cameras as they are, without checking that they are in the scene's frame."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -40,12 +42,17 @@ class Flags:
 def _render(argv: Sequence[str]) -> Path:
     flags = command.parse(Flags, "render", argv)
 
-    from gs_syncnoise import load, load_cameras
+    from gs_syncnoise import cameras_for, load, load_cameras
     from gs_syncnoise.pipeline.render import render_to_files
     from gs_syncnoise.support.progress import Progress
 
-    splats, cameras = load(flags.ply), load_cameras(flags.cameras) if flags.cameras else None
+    progress = Progress(flags.quiet)
+    splats = load(flags.ply, progress)
     try:
+        if flags.cameras is None or flags.trust_cameras:
+            cameras = flags.cameras and load_cameras(flags.cameras)
+        else:
+            cameras = cameras_for(splats, flags.cameras, flags.ply, any_views=True, progress=progress)
         render_to_files(
             splats,
             flags.out,
@@ -56,10 +63,10 @@ def _render(argv: Sequence[str]) -> Path:
             depth=flags.depth,
             device=flags.device,
             overwrite=flags.overwrite,
-            progress=Progress(flags.quiet),
+            progress=progress,
         )
     except SceneError as error:
-        raise InputError(f"{flags.ply}{f' with {flags.cameras}' if cameras else ''}: {error}") from error
+        raise InputError(f"{flags.ply}{f' with {flags.cameras}' if flags.cameras else ''}: {error}") from error
     return flags.out
 
 

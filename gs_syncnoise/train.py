@@ -50,7 +50,7 @@ def _train(argv: Sequence[str]) -> Path:
         overwrite=flags.overwrite,
         progress=progress,
     )
-    write_training(trained, flags.data, outputs)
+    write_training(trained, flags.data, outputs, progress)
     outputs.checkpoint.unlink(missing_ok=True)
     progress.show(f"The report is {outputs.page}")
     return flags.out

@@ -10,7 +10,7 @@ from gs_syncnoise.raster.render import render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras, world_to_camera
 from gs_syncnoise.scene.rotations import turning_z_to
-from gs_syncnoise.scene.sample import UP
+from gs_syncnoise.scene.sample import PARTS, UP, trace
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.views.matches import Surfaces
 from gs_syncnoise.views.settings import MatchSettings
@@ -26,6 +26,12 @@ def orbit(count, size, degrees=360, distance=3.0, height=1.6, start=0.0):
 def unseen(size=96):
     """Views that no edit in the tests uses."""
     return orbit(5, size, distance=3.2, height=1.3, start=0.37)
+
+
+def true_mask(cameras, names):
+    """Where the sample scene's parts of these names show."""
+    distance, part = trace(cameras.positions[:, None, None], cameras.rays())
+    return (torch.tensor([each.name in names for each in PARTS])[part] & distance.isfinite())[:, None]
 
 
 def surfaces_of(splats, cameras, **settings):

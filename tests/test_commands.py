@@ -130,7 +130,7 @@ def test_flags_override_the_file_which_overrides_the_preset(folder):
         (["--out", "scene.ply", "--overwrite"], "scene.ply is an input"),
         (["--out", "views.ply", "--cameras", "views.json", "--overwrite"], "views.json is an input"),
         (["--out", "cut.ply/new.ply"], "cannot be written"),
-        (["--out", "new.splat"], "written as uncompressed PLY"),
+        (["--out", "new.sog"], "written as .compressed.ply, .ply"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )

@@ -24,8 +24,7 @@ _WANTED = "Give a cameras.json, a transforms.json or a COLMAP folder."
 
 def load_cameras(path: str | PathLike[str]) -> Cameras:
     """Read the cameras in a file, or in a capture or trainer's folder, sorted by name."""
-    with reading(Path(path), _WANTED):
-        source = _locate(Path(path))
+    source = locate(Path(path))
     with reading(source, _WANTED):
         return pinholes(sorted(_read(source), key=lambda shot: shot.name))
 
@@ -43,6 +42,15 @@ def _read(source: Path) -> list[Shot]:
             raise ValueError("a newer gs-syncnoise wrote it, so upgrade")
         return _from_list(data["cameras"])
     return read_transforms(data, source.parent)
+
+
+def is_run_file(source: Path) -> bool:
+    """Of a source that has been read. Its cameras are in the frame of the scene that it was written with."""
+    return (
+        source.suffix == ".json"
+        and isinstance(data := json.loads(source.read_bytes()), dict)
+        and data.get("format") == RUN_FORMAT
+    )
 
 
 def cameras_beside(scene: Path, wanted: int) -> Path | None:
@@ -79,13 +87,14 @@ def camera_records(cameras: Cameras) -> list[dict[str, Any]]:
     ]
 
 
-def _locate(path: Path) -> Path:
-    """The JSON file or the COLMAP model's folder that `path` stands for."""
+def locate(path: Path) -> Path:
+    """The file, or the COLMAP model's folder, that `path` stands for."""
     if not path.is_dir():
         return path.parent if path.stem in ("cameras", "images") and path.suffix in (".bin", ".txt") else path
     if (path / "cameras.json").is_file():
         return path / "cameras.json"
-    source = find_transforms(path) or colmap.find_model(path) or path / POSES
+    with reading(path, _WANTED):
+        source = find_transforms(path) or colmap.find_model(path) or path / POSES
     if not source.exists():
         raise InputError(f"{path} holds no cameras.json, transforms.json or COLMAP images.bin or images.txt. {_WANTED}")
     return source

@@ -54,11 +54,21 @@ def _read(source: Path) -> tuple[list[Shot], Points | None]:
         model = colmap.open_model(source)
         return colmap.shots_of(model), colmap.points_of(model)
     if source.name == POSES:
-        loose = source.parent / "sparse/0/points3D.bin"
-        return read_llff(source), colmap.loose_points(loose) if loose.is_file() else None
-    data = json.loads(source.read_bytes())
-    cloud = named_file(source.parent, data.get("ply_file_path") or "")
-    return read_transforms(data, source.parent), _read_cloud(cloud) if cloud.is_file() else None
+        return read_llff(source), read_points(source)
+    return read_transforms(json.loads(source.read_bytes()), source.parent), read_points(source)
+
+
+def read_points(source: Path) -> Points | None:
+    """The SfM points that lie with a camera file or a COLMAP model, in the same world."""
+    with reading(source, _CURE):
+        if source.is_dir():
+            return colmap.points_of(colmap.open_model(source))
+        if source.suffix == ".npy":
+            loose = source.parent / "sparse/0/points3D.bin"
+            return colmap.loose_points(loose) if loose.is_file() else None
+        data = json.loads(source.read_bytes())
+        name = data.get("ply_file_path") if isinstance(data, dict) else "input.ply"  # The INRIA trainer's copy.
+        return _read_cloud(cloud) if (cloud := named_file(source.parent, name or "")).is_file() else None
 
 
 def _read_cloud(file: Path) -> Points:

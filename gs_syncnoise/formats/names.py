@@ -6,10 +6,33 @@ from pathlib import Path
 
 from gs_syncnoise.support.errors import InputError
 
+WRITTEN = (".compressed.ply", ".ply", ".splat", ".spz")
 
-def check_suffix(path: Path) -> None:
-    if path.suffix.lower() != ".ply" or path.name.lower().endswith(".compressed.ply"):
-        raise InputError(f"{path}: scenes are written as uncompressed PLY. Give a name such as edited.ply.")
+
+def format_of(path: Path) -> str:
+    """The ending that says how a scene of this name is written."""
+    for ending in WRITTEN:
+        if path.name.lower().endswith(ending):
+            return ending
+    raise InputError(f"{path}: scenes are written as {', '.join(WRITTEN)}. Give a name such as edited.ply.")
+
+
+def scene_file(path: Path) -> Path:
+    """The file to read for a scene, which for a SOG folder is its meta.json."""
+    if not path.is_dir():
+        return path
+    if (path / "meta.json").is_file():
+        return path / "meta.json"
+    meant = splats_near(path / "any")
+    raise InputError(f"{path} is a folder. {f'You probably meant {meant}.' if meant else 'Give a splat file.'}")
+
+
+def splats_near(file: Path) -> Path | None:
+    """A trainer's last output in the folder of a file that was given in its place."""
+    for pattern in ("point_cloud/iteration_*/point_cloud.ply", "ply/point_cloud_*.ply", "splat.ply"):
+        if found := [other for other in file.parent.glob(pattern) if other != file]:
+            return max(found, key=lambda other: (len(str(other)), other))  # The highest step.
+    return None
 
 
 def still_stems(cameras: Sequence[str]) -> list[str]:

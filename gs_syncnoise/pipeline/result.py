@@ -1,10 +1,13 @@
 """What an edit and a training run give back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from gs_syncnoise.pipeline.settings import EditSettings
@@ -29,8 +32,22 @@ class Blend:
         if strength == 0:
             return self.original
         mixed = self.end if strength == 1 else _between(self.start, self.end, strength)
-        rows = self.original.drawable().nonzero()[:, 0]
-        return Splats.join(self.original.with_rows(rows, mixed[: len(rows)]), mixed[len(rows) :])
+        if len(self._rows) < len(self.original):
+            mixed = Splats.join(self.original.with_rows(self._rows, mixed[: len(self._rows)]), mixed[len(self._rows) :])
+        return replace(mixed, extras=self._extras)
+
+    @cached_property
+    def _rows(self) -> Tensor:
+        return self.original.drawable().nonzero()[:, 0]
+
+    @cached_property
+    def _extras(self) -> np.ndarray | None:
+        """An added splat takes those of the nearest old one, which is usually the one that it was cut from."""
+        if self.original.extras is None:
+            return None
+        old, added = self.start.means.cpu().tensor_split([len(self._rows)])
+        nearest = self._rows.cpu().numpy()[KDTree(old).query(added, workers=-1)[1] if len(added) else []]
+        return np.concatenate([self.original.extras, self.original.extras[nearest]])
 
 
 def _between(start: Splats, end: Splats, share: float) -> Splats:

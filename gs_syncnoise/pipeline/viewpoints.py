@@ -1,5 +1,6 @@
 """The views that an edit will use."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from jaxtyping import Bool
@@ -86,8 +87,8 @@ def place_rig(small: Splats, up: tuple[float, float, float] | None, progress: Pr
 
 
 def drawable_part(splats: Splats, progress: Progress) -> Splats:
-    """The splats without the rows that hold NaN or an impossible infinity."""
-    good = splats.drawable()
+    """The splats to work on: without extras, or rows that hold NaN or an impossible infinity."""
+    good, splats = splats.drawable(), replace(splats, extras=None)
     if not good.any():
         raise SceneError("no splat in the scene has usable numbers. Export it again.")
     if good.all():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from gs_syncnoise.formats.names import check_suffix
+from gs_syncnoise.formats.names import format_of, scene_file
 from gs_syncnoise.support.errors import InputError
 from gs_syncnoise.support.files import check_outputs
 
@@ -32,33 +32,33 @@ class Outputs:
             record, page = (scene.with_name(f"{scene.stem}{mark}.{suffix}") for suffix in ("json", "html"))
             return Outputs(None if dry_run else scene, record, page, overwrite and out is not None)
 
-        if not source.is_file():
-            raise InputError(
-                f"{source} {'is a folder' if source.is_dir() else 'does not exist'}. Give --ply a splat file."
-            )
+        file = scene_file(source)
+        if not file.is_file():
+            raise InputError(f"{source} does not exist. Give --ply a splat file.")
+        source = file.absolute().parent if file.name == "meta.json" else file
         if out is None:
             words = _clipped("-".join(re.findall(r"\w+", prompt.lower())), 60) or "edited"
-            stems = (f"{_clipped(source.stem, 150)}-{words}{f'-{number}' if number > 1 else ''}" for number in count(1))
+            stems = (
+                f"{_clipped(source.stem.removesuffix('.compressed'), 150)}-{words}{f'-{number}' if number > 1 else ''}"
+                for number in count(1)
+            )
             choices = (named(source.with_name(f"{stem}.ply")) for stem in stems)
             outputs = next(choice for choice in choices if not any(path.exists() for path in choice.paths))
         else:
-            check_suffix(out)
+            format_of(out)
             outputs = named(out)
-        return outputs.sparing([source, cameras])
+        return outputs.sparing([file, cameras])
 
     @staticmethod
     def for_training(data: Path, out: Path, overwrite: bool) -> Outputs:
-        check_suffix(out)
+        format_of(out)
         outputs = Outputs(out, out.with_suffix(".json"), out.with_suffix(".html"), overwrite)
         own = ("transforms*.json", "sparse_pc.ply", "points3[dD].ply", "sparse/*/points3D.ply")
         return outputs.sparing([data, *(file for pattern in own for file in data.glob(pattern))])
 
     def sparing(self, inputs: Iterable[Path | None]) -> Outputs:
         """These outputs, once they are known to be free or replaceable, and to be none of the inputs."""
-        for given in inputs:
-            if given and given.exists() and any(path.exists() and path.samefile(given) for path in self.paths):
-                raise InputError(f"{given} is an input, and would be replaced. Give --out another name.")
-        check_outputs(self.paths, self.overwrite)
+        check_outputs(self.paths, self.overwrite, inputs)
         return self
 
     @property

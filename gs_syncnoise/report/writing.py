@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 from torch import Tensor
 
 from gs_syncnoise.formats.cameras import RUN_FORMAT, RUN_VERSION, camera_records
-from gs_syncnoise.formats.ply import save
+from gs_syncnoise.formats.splats.files import as_stored, write
 from gs_syncnoise.pipeline.result import Edit, Trained
 from gs_syncnoise.report.media import highlighted, shaded_depth
 from gs_syncnoise.report.outputs import Outputs
@@ -20,24 +20,27 @@ from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.files import staged
 from gs_syncnoise.support.pictures import to_image
+from gs_syncnoise.support.progress import Progress
 
 _LIBRARIES = ("gs-syncnoise", "torch", "diffusers", "transformers", "gsplat", "numba")
 
 
-def write_run(edit: Edit, source: Path, outputs: Outputs) -> None:
+def write_run(edit: Edit, source: Path, outputs: Outputs, progress: Progress) -> None:
     settings = asdict(edit.settings)
     if (model := Path(settings["model"])).is_absolute():
         settings["model"] = model.name
     settings |= {name: settings[name].name for name in ("masks", "selection") if settings[name]}
     counts = {"before": len(edit.blend.original), "after": len(edit.splats)}
     facts = {"prompt": edit.prompt, "splats": counts, **edit.facts, "settings": settings}
-    _write(edit.splats, _record("edit", source, facts, edit.cameras), outputs, edit=edit, highlighted=highlighted)
+    _write(
+        edit.splats, _record("edit", source, facts, edit.cameras), outputs, progress, edit=edit, highlighted=highlighted
+    )
 
 
-def write_training(trained: Trained, source: Path, outputs: Outputs) -> None:
+def write_training(trained: Trained, source: Path, outputs: Outputs, progress: Progress) -> None:
     facts = {"splats": {"after": len(trained.splats)}, **trained.facts, "settings": asdict(trained.settings)}
     record = _record("train", source, facts, trained.cameras)
-    _write(trained.splats, record, outputs, samples=trained.samples, shaded_depth=shaded_depth)
+    _write(trained.splats, record, outputs, progress, samples=trained.samples, shaded_depth=shaded_depth)
 
 
 def _record(command: str, source: Path, facts: dict[str, Any], cameras: Cameras) -> dict[str, Any]:
@@ -53,15 +56,16 @@ def _record(command: str, source: Path, facts: dict[str, Any], cameras: Cameras)
     }
 
 
-def _write(splats: Splats, record: dict[str, Any], outputs: Outputs, **shown: Any) -> None:
+def _write(splats: Splats, record: dict[str, Any], outputs: Outputs, progress: Progress, **shown: Any) -> None:
     """All of the files, or none."""
+    splats = as_stored(splats, outputs.scene, progress) if outputs.scene else splats
     templates = Environment(loader=PackageLoader("gs_syncnoise.report", "."), autoescape=True)
     page = templates.get_template(f"{record['command']}.html").render(
         run=record, picture=_data_url, settings=json.dumps(record["settings"], indent=2), **shown
     )
     with staged(outputs.page.parent, outputs.overwrite) as scratch:
         if outputs.scene:
-            save(splats, scratch / outputs.scene.name)
+            write(splats, scratch / outputs.scene.name)
         (scratch / outputs.record.name).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
         (scratch / outputs.page.name).write_text(page, "utf-8", errors="replace")
 

@@ -93,6 +93,14 @@ class Cameras:
         intrinsics = torch.cat([self.intrinsics[:, :2] * zoom, centre], 1)
         return replace(self, intrinsics=intrinsics, sizes=size.repeat(len(self), 1))
 
+    def moved(self, similarity: Float[Tensor, "4 4"]) -> Cameras:
+        """The same views of a world that was turned, scaled and shifted by this matrix."""
+        linear = similarity[:3, :3].double()
+        scale = float(linear.det()) ** (1 / 3)
+        positions = self.positions.double() @ linear.T + similarity[:3, 3]
+        poses = world_to_camera(self.axes.double() @ linear.T / scale, positions)
+        return replace(self, world_to_camera=poses, near=self.near * scale)
+
     def project(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "views n 2"], Float[Tensor, "views n"]]:
         """Where world points fall in each view, in pixels, and their depths."""
         pose, lens = self.world_to_camera.to(points), self.intrinsics.to(points)[:, None]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
@@ -27,6 +28,10 @@ class Splats:
     """View-dependent colour: 0, 3, 8 or 15 coefficients for each channel."""
     antialiased: bool = False
     """Whether it was trained, and so is drawn, with each splat dimmed by as much as the pixel filter widens it."""
+    comments: tuple[str, ...] = ()
+    """From its file's header."""
+    extras: np.ndarray | None = None
+    """A structured row for each splat, of its file's properties that are not part of 3DGS. They stay on the CPU."""
 
     @staticmethod
     def plain(means: Tensor, wxyz: Tensor, scales: Tensor, opacity: float, colours: Tensor, degree: int = 0) -> Splats:
@@ -37,8 +42,11 @@ class Splats:
 
     @staticmethod
     def join(*parts: Splats) -> Splats:
-        """The rows of all the parts, drawn as the first is."""
-        return parts[0].with_tensors({name: torch.cat([getattr(part, name) for part in parts]) for name in _TENSORS})
+        """The rows of all the parts, with the first one's tags. Extras are kept if all have the same ones."""
+        tensors = {name: torch.cat([getattr(part, name) for part in parts]) for name in _TENSORS}
+        tables = [part.extras for part in parts if part.extras is not None]
+        alike = len(tables) == len(parts) and len({table.dtype for table in tables}) == 1
+        return replace(parts[0].with_tensors(tensors), extras=np.concatenate(tables) if alike else None)
 
     def __len__(self) -> int:
         return len(self.means)
@@ -47,7 +55,10 @@ class Splats:
         return f"Splats({len(self):,} of degree {self.degree} on {self.device})"
 
     def __getitem__(self, rows: Tensor | slice) -> Splats:
-        return self.map(lambda values: values[rows])
+        part = self.map(lambda values: values[rows])
+        if self.extras is None:
+            return part
+        return replace(part, extras=self.extras[rows.cpu().numpy() if isinstance(rows, Tensor) else rows])
 
     def tensors(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in _TENSORS}
@@ -94,4 +105,4 @@ class Splats:
     def drawable(self) -> Bool[Tensor, " n"]:
         """Rows whose numbers make sense. Infinite opacity and a scale of minus infinity do."""
         values = (self.means, self.wxyz, self.scales, self.opacities[:, None], self.sh_dc, self.sh_rest.flatten(1))
-        return torch.stack([part.isfinite().all(1) for part in values]).all(0)
+        return torch.stack([part.sum(1) for part in values]).isfinite().all(0)

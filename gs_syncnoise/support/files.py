@@ -8,12 +8,15 @@ from pathlib import Path
 from gs_syncnoise.support.errors import InputError
 
 
-def check_outputs(paths: Iterable[Path], overwrite: bool) -> None:
-    """Refuse, before any work, outputs that are taken or could not be written. Creates nothing."""
+def check_outputs(paths: Iterable[Path], overwrite: bool, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before any work, outputs that are inputs, are taken or could not be written. Creates nothing."""
+    inputs = list(inputs)
     for path in paths:
         try:
             if path.is_dir():
                 raise InputError(f"{path} is a folder. Give the name of a file to write.")
+            if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
+                raise InputError(f"{path} is an input, and would be replaced. Give the output another name.")
             if path.exists() and not overwrite:
                 raise InputError(f"{path} already exists. Choose another name, or pass --overwrite to replace it.")
             nearest = next(folder for folder in path.absolute().parents if folder.exists())

@@ -34,6 +34,10 @@ class Probes:
         total = self.weights.sum(1, keepdim=True)
         return torch.special.entr(self.weights / total.clamp(min=1e-9)).sum(1).exp() * (total[:, 0] > 0)
 
+    @property
+    def quality(self) -> Float[Tensor, " views"]:
+        return self.detail * self.filled
+
 
 def sketch(splats: Splats) -> Splats:
     """A stand-in of bounded size, on the CPU: a random share of the splats, enlarged to cover as much."""

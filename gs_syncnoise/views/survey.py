@@ -38,7 +38,7 @@ class Survey:
     @property
     def merit(self) -> Float[Tensor, " views"]:
         """Weights that sum to 1, on the probes that come near the best one."""
-        quality = self.probes.detail * self.probes.filled + 1e-9
+        quality = self.probes.quality + 1e-9
         weights = (quality / quality.max() - 0.4).clamp(min=0)
         return weights / weights.sum()
 
