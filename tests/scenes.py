@@ -6,12 +6,14 @@ from dataclasses import replace
 import torch
 from scipy.spatial.transform import Rotation
 
+from gs_syncnoise.fitting.canvas import Canvas
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras, world_to_camera
 from gs_syncnoise.scene.rotations import turning_z_to
 from gs_syncnoise.scene.sample import PARTS, UP, trace
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.selection.edges import either_side
 from gs_syncnoise.views.matches import Surfaces
 from gs_syncnoise.views.settings import MatchSettings
 
@@ -28,8 +30,19 @@ def unseen(size=96):
     return orbit(5, size, distance=3.2, height=1.3, start=0.37)
 
 
-def true_mask(cameras, names):
-    """Where the sample scene's parts of these names show."""
+def true_rows(splats, names=("rabbit", "scarf")):
+    """Which of the sample scene's splats lie on its parts of these names."""
+    off = torch.stack([((splats.means - part.centre) / torch.tensor(part.radii)).norm(dim=1) - 1 for part in PARTS])
+    return torch.tensor([part.name in names for part in PARTS])[off.abs().argmin(0)]
+
+
+def shown(splats, rows, cameras):
+    """Where these splats make up more than half of a pixel."""
+    return Canvas(splats, cameras).blend(rows.float()[:, None]) > 0.5
+
+
+def true_mask(cameras, names=("rabbit", "scarf")):
+    """Where the exact shapes of those parts show. Their splats are drawn about a pixel wider."""
     distance, part = trace(cameras.positions[:, None, None], cameras.rays())
     return (torch.tensor([each.name in names for each in PARTS])[part] & distance.isfinite())[:, None]
 
@@ -121,6 +134,14 @@ def red_share(splats, cameras):
     frames = render(splats, cameras)
     red, others = frames.rgb[:, :1], frames.rgb[:, 1:].amax(1, keepdim=True)
     return float((red > 1.5 * others)[frames.alpha > 0.5].float().mean())
+
+
+def leak_and_redness(before, after, masks, views):
+    """The PSNR of the pixels more than 4 px outside the masks, and the share of those inside that are red."""
+    outside = either_side(masks, 4)[:, 1:] > 0
+    old, new = (render(splats, views).over(0) for splats in (before, after))
+    red = new[:, :1] > 1.5 * new[:, 1:].amax(1, keepdim=True)
+    return psnr(new.masked_select(outside), old.masked_select(outside)), float(red[masks].float().mean())
 
 
 def psnr(first, second):

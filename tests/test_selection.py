@@ -8,14 +8,17 @@ from PIL import Image
 
 import gs_syncnoise
 from gs_syncnoise import InputError, edit, edit_scene, load_selection, load_settings, save, save_selection
-from gs_syncnoise.fitting.canvas import Canvas
 from gs_syncnoise.formats.cameras import camera_records, cameras_beside
+from gs_syncnoise.pipeline.viewpoints import Viewpoints
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.scene.splats import Splats
-from gs_syncnoise.selection.edges import either_side, outline
+from gs_syncnoise.selection.edges import either_side
+from gs_syncnoise.selection.settings import LocalSettings
+from gs_syncnoise.selection.text import Finder
 from gs_syncnoise.selection.votes import overlap
+from gs_syncnoise.support.progress import Progress, no_tick
 from tests.editors import Scripted, hat_mask, hatter, shows_hat
-from tests.scenes import orbit, psnr, random_splats, same_bits, true_mask, unseen
+from tests.scenes import leak_and_redness, orbit, random_splats, same_bits, shown, true_mask, true_rows, unseen
 
 FOUR = orbit(4, 256)
 BOX = (-0.5, -1.6, -0.55, 0.5, -0.03, 0.55)
@@ -40,8 +43,9 @@ def selected(splats, cameras=FOUR, **values):
 
 
 def iou(splats, weights, names=("rabbit", "scarf")):
-    views = unseen(256)
-    return float(overlap(outline(Canvas(splats, views), weights > 0.5), true_mask(views, names)).mean())
+    return float(
+        overlap(*(shown(splats, rows, unseen(256)) for rows in (weights > 0.5, true_rows(splats, names)))).mean()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +54,8 @@ def sample():
 
 
 def test_masks_from_four_views_select_the_object(sample, tmp_path):
-    assert iou(sample, selected(sample, masks=write_masks(tmp_path))) >= 0.95
+    weights = selected(sample, masks=write_masks(tmp_path))
+    assert iou(sample, weights) >= 0.95 and (weights > 0.5)[true_rows(sample)].float().mean() > 0.97
 
 
 def test_the_views_outvote_a_wrong_mask(sample, tmp_path, capsys):
@@ -72,7 +77,7 @@ def test_the_views_outvote_a_wrong_mask(sample, tmp_path, capsys):
 )
 def test_masks_as_people_save_them(rabbit, tmp_path, name, paint):
     (tmp_path / "other").mkdir()
-    for view, mask in zip(FOUR.names, true_mask(FOUR, ("rabbit", "scarf")), strict=True):
+    for view, mask in zip(FOUR.names, true_mask(FOUR), strict=True):
         paint(mask[0].numpy()).save(tmp_path / "other" / name.format(view))
     clean, other = (
         selected(rabbit, masks=folder) > 0.5 for folder in (write_masks(tmp_path / "a"), tmp_path / "other")
@@ -109,13 +114,6 @@ def test_every_row_outside_a_box_keeps_its_bits_and_its_place(rabbit, preset, in
     assert (kept.sh_dc != scene.sh_dc).any(1)[~frozen].float().mean() > 0.95 and len(result.extras) == len(result)
 
 
-def leak_and_redness(before, after, masks, views):
-    inside, outside = masks, either_side(masks, 4)[:, 1:] > 0
-    old, new = (render(splats, views).over(0) for splats in (before, after))
-    red = new[:, :1] > 1.5 * new[:, 1:].amax(1, keepdim=True)
-    return psnr(new.masked_select(outside), old.masked_select(outside)), float(red[inside].float().mean())
-
-
 @pytest.mark.slow
 def test_a_local_edit_is_complete_inside_and_leaves_no_trace_outside(sample, pocket, tmp_path):
     cameras, quick = orbit(16, 256), {"anchors": {"count": 3}, "rounds": {"fit_steps": 40}}
@@ -123,7 +121,7 @@ def test_a_local_edit_is_complete_inside_and_leaves_no_trace_outside(sample, poc
     result = edit_scene(sample, "make it red", settings, editor=pocket, cameras=cameras)
     untouched = result.selection == 0
     assert untouched.float().mean() > 0.5 and same_bits(result.splats[: len(sample)][untouched], sample[untouched])
-    leak, red = leak_and_redness(sample, result.splats, true_mask(unseen(256), ("rabbit", "scarf")), unseen(256))
+    leak, red = leak_and_redness(sample, result.splats, shown(sample, true_rows(sample), unseen(256)), unseen(256))
     assert leak >= 45 and red >= 0.97
 
 
@@ -155,7 +153,7 @@ def test_large_splats_across_the_edge_leave_neither_a_halo_nor_a_rim(tmp_path):
         )
         for given in (weights, weights.round())
     )
-    assert treated[0] > whole[0] + 3 and treated[1] >= max(whole[1], 0.95)
+    assert treated[0] > whole[0] + 3 and treated[1] >= 0.97
 
 
 def test_with_nothing_frozen_the_soft_mask_only_weakens_the_edit_outside(rabbit):
@@ -176,7 +174,7 @@ def test_a_new_shape_may_cover_the_background_within_its_margin(rabbit):
         settings = scripted(box=BOX, views=12, size=96, local=local, shape={"margin": margin}, anchors={"mode": "off"})
         views = edit_scene(rabbit, "a hat", settings, cameras=cameras, dry_run=True)
         result = edit_scene(rabbit, "a hat", settings, cameras=cameras, editor=hatter(views.cameras, views.before))
-        beyond = hat_mask(unseen()) & (either_side(true_mask(unseen(), ("rabbit", "scarf")), 2)[:, 1:] > 0)
+        beyond = hat_mask(unseen()) & (either_side(true_mask(unseen()), 2)[:, 1:] > 0)
         hats.append(shows_hat(render(result.splats, unseen()).rgb)[beyond].float().mean())
     assert hats[0] > 0.6 and hats[1] < 0.05
 
@@ -239,7 +237,7 @@ def test_masks_can_be_drawn_on_the_views_that_were_placed(run, tmp_path, sample)
     assert run("--out", "a.ply", "--views", "5") == 0
     placed = gs_syncnoise.load_cameras("a.dry-run.json").resized(256)
     assert run("--masks", str(write_masks(tmp_path / "masks", placed)), "--save-selection", "s") == 0
-    assert iou(sample, load_selection("s", sample)) > 0.9
+    assert iou(sample, load_selection("s", sample)) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -269,3 +267,15 @@ def test_a_bad_selection_stops_and_never_falls_back_to_the_whole_scene(run, tmp_
         picture.save(tmp_path / name / "view_000.png")
     assert run(*flags.split()) == 2 and cause in capsys.readouterr().err
     assert not list(tmp_path.glob("*.html"))
+
+
+@pytest.mark.hub
+@pytest.mark.slow
+def test_text_finds_its_object_with_real_models_and_refuses_what_is_not_there(sample):
+    viewpoints, settings = Viewpoints(sample, None, 24, None, Progress()), LocalSettings()
+    with torch.no_grad():
+        finder = Finder(sample, viewpoints.of_scene(3), settings, Progress())
+        rough, _ = finder.find("the rabbit")
+        assert iou(sample, finder.refine(rough, viewpoints.of_part(rough > 0.5, 3, True), no_tick)) > 0.9
+        with pytest.raises(InputError, match="nothing in the scene looks like 'a giraffe'"):
+            finder.find("a giraffe")

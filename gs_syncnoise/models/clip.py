@@ -37,10 +37,10 @@ class Clip:
     def texts(self, texts: list[str]) -> Float[Tensor, "texts width"]:
         return self.model.encode_text(self.tokenize(texts).to(self.device), normalize=True)
 
-    def logits(self, features: Float[Tensor, "n width"], text: str) -> Float[Tensor, " n"]:
-        """SigLIP's log odds that the text goes with each picture."""
+    def logits(self, features: Float[Tensor, "n width"], texts: list[str]) -> Float[Tensor, "n texts"]:
+        """SigLIP's log odds that each text goes with each picture."""
         bias = getattr(self.model, "logit_bias", None) or 0
-        return (features * self.texts([text])).sum(1) * float(self.model.logit_scale.exp()) + float(bias)
+        return features @ self.texts(texts).T * float(self.model.logit_scale.exp()) + float(bias)
 
     def direction(self, before: Pictures, after: Pictures, source: str, target: str) -> Float[Tensor, " views"]:
         """The cosine between the change in each picture and the change from one caption to the other."""

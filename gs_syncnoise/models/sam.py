@@ -48,10 +48,12 @@ class Sam:
         ]
         return torch.cat([logits for logits, _ in parts]), torch.cat([quality for _, quality in parts])
 
-    def in_box(self, embedding: Tensor, box: Float[Tensor, " 4"], points: Float[Tensor, "n 2"]) -> Tensor:
-        """Three masks of what fills the box and holds the points."""
+    def in_box(
+        self, embedding: Tensor, box: Float[Tensor, " 4"], points: Float[Tensor, "n 2"]
+    ) -> tuple[Tensor, Tensor]:
+        """The same for what fills the box and holds the points."""
         prompts = {"input_boxes": box.to(embedding)[None, None], "input_points": points.to(embedding)[None, None]}
-        return self._masks(embedding, **prompts)[0]
+        return self._masks(embedding, **prompts)
 
     def _masks(self, embedding: Tensor, **prompts: Any) -> tuple[Tensor, Tensor]:
         output = self.model(image_embeddings=embedding, **prompts)

@@ -10,6 +10,7 @@ from gs_syncnoise.formats.masks import read_masks
 from gs_syncnoise.formats.selections import load_selection
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.viewpoints import Viewpoints
+from gs_syncnoise.raster.render import project
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.selection.settings import Box
 from gs_syncnoise.selection.text import Finder
@@ -18,7 +19,7 @@ from gs_syncnoise.support.errors import InputError, SceneError
 from gs_syncnoise.support.progress import Progress
 
 Weights = Float[Tensor, " n"]
-_OUTLINED_VIEWS = 8
+_OUTLINED_VIEWS = 6
 
 
 def stated_selection(splats: Splats, settings: EditSettings, given: Weights | None) -> Weights | None:
@@ -75,7 +76,8 @@ def _from_masks(scene: Splats, folder: Path, viewpoints: Viewpoints, progress: P
     if strangers:
         progress.warn(f"{len(strangers)} masks are named like no view and are skipped, such as {strangers[0]}.")
     with progress.stage("Lifting masks"):
-        weights, outvoted = vote(scene, cameras, [mask.to(scene.device) for mask in masks])
+        views = [project(scene, camera) for camera in cameras]
+        weights, outvoted = vote(scene, views, [mask.to(scene.device) for mask in masks])
     if outvoted:
         progress.warn(f"The other masks outvote those of {', '.join(cameras[outvoted].names)}.")
     return weights

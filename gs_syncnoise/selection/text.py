@@ -1,6 +1,8 @@
 """Finding an object by its description: SAM proposes regions, and SigLIP says which one it is."""
 
+import re
 from dataclasses import dataclass
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
@@ -12,21 +14,23 @@ from gs_syncnoise.models.clip import Clip
 from gs_syncnoise.raster.render import project, render
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.selection.bodies import ball, one_object
 from gs_syncnoise.selection.settings import LocalSettings
-from gs_syncnoise.selection.votes import overlap, vote
+from gs_syncnoise.selection.votes import overlap
 from gs_syncnoise.support.errors import SceneError
 from gs_syncnoise.support.pictures import blur
 from gs_syncnoise.support.progress import Progress, Tick
 
-_GRID, _REGIONS = 12, 24
-_AS_GOOD = 3.0
-"""A view whose best region scores this far under the best of all does not show the object."""
+_GRID, _REGIONS, _ROUNDS = 10, 20, 2
+_UNSEEN, _NEARLY = -20.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Regions:
-    masks: Bool[Tensor, "regions h w"]
-    features: Float[Tensor, "regions width"]
+class _Region:
+    view: int
+    mask: Bool[Tensor, "h w"]
+    ball: Float[Tensor, " 4"]
+    """The centre and radius of what it shows."""
 
 
 class Finder:
@@ -38,57 +42,104 @@ class Finder:
             self._sam = sam.Sam(settings.sam_model, splats.device)
             self._clip = Clip(settings.siglip_model, splats.device, "--local.siglip-model")
         with progress.stage("Finding regions", len(cameras)) as tick:
-            self._regions = [self._propose(camera, tick) for camera in self._cameras]
+            self._regions: list[_Region] = []
+            self._embeddings: list[Tensor] = []
+            features = []
+            for view, camera in enumerate(self._cameras):
+                frame = render(splats, camera)
+                picture, points = frame.over(0)[0], camera.unproject(frame.depth)[0]
+                self._embeddings.append(self._sam.embed(picture))
+                if masks := self._propose(self._embeddings[-1], frame.alpha[0, 0] > 0.5, camera):
+                    self._regions += [_Region(view, mask, ball(points[mask])) for mask in masks]
+                    features.append(self._clip.pictures(torch.stack([_cut_out(picture, mask) for mask in masks])))
+                tick()
+        if not features:
+            raise SceneError("no separate objects can be made out in the scene. Select with --box or --masks.")
+        self._features, self._holds = torch.cat(features), _nesting(self._regions)
 
     def find(self, text: str) -> tuple[Float[Tensor, " n"], float]:
-        """Rough weights for the object that fits the text best, and its score."""
-        scores = [self._clip.logits(regions.features, f"a photo of {text.lower()}.") for regions in self._regions]
-        tops = torch.stack([F.pad(mine, (0, 1), value=-torch.inf).max() for mine in scores]).cpu()
-        # One view may flatter a region by chance, so the second best counts as much.
-        score = float(tops.topk(min(2, len(tops))).values.mean())
-        if score < self._least:
+        """Rough weights for the one object that fits the text best, and its score.
+
+        Regions of different views that fill the same ball are one object. One view may flatter anything by chance,
+        so an object scores the mean of its two best views.
+        """
+        name = re.sub(r"^(the|an?) ", "", text.lower())
+        logits = self._clip.logits(self._features, [name, f"a {name}", f"a photo of a {name}."]).mean(1).cpu()
+        centres, radii = torch.stack([region.ball for region in self._regions]).cpu().split([3, 1], 1)
+        alike = ((centres - centres[:, None]).norm(dim=2) <= (radii + radii.T) / 2) & (
+            (radii / radii.T).log().abs() < 0.5
+        )
+        views = torch.tensor([region.view for region in self._regions])
+        # A region scores for what it holds, too. So it gives way to a part of itself that does nearly as well.
+        logits[(self._holds & (logits > logits[:, None] - _NEARLY)).any(1)] = _UNSEEN
+        in_views = logits.where(alike[:, None] & (views == views.unique()[:, None]), _UNSEEN)
+        support, members = in_views.max(2)
+        scores = support.topk(min(2, support.shape[1])).values.mean(1)
+        best = (scores + 1e-3 * logits).argmax()
+        if (score := float(scores[best])) < self._least:
             raise SceneError(
-                f"nothing in the scene looks like {text!r}: the best region scores {score:.1f}, and "
+                f"nothing in the scene looks like {text!r}: the best match scores {score:.1f}, and "
                 f"--local.least-match is {self._least:g}. Describe it another way, or select it with --box or --masks."
             )
-        views = (tops >= tops.max() - _AS_GOOD).nonzero()[:, 0].tolist()
-        masks = [self._regions[view].masks[scores[view].argmax(), None].float() for view in views]
-        return vote(self._splats, self._cameras[views], masks)[0], score
+        # A region that scores far under the object's best shows only part of it, or more than it.
+        seen = support[best] > _UNSEEN
+        regions, trust = [self._regions[index] for index in members[best, seen]], support[best, seen]
+        cameras = [self._cameras[region.view] for region in regions]
+        ballots = [
+            (camera, project(self._splats, camera), region.mask)
+            for camera, region in zip(cameras, regions, strict=True)
+        ]
+        return one_object(self._splats, ballots, (0.1 + 0.9 * ((trust - trust.max()) / 2).exp()).tolist()), score
 
     def refine(self, weights: Float[Tensor, " n"], cameras: Cameras, tick: Tick) -> Float[Tensor, " n"]:
-        """Outline the object again in views from all around it, as a rough render of it suggests."""
-        cameras, views, masks = cameras.resized(sam.SIZE), [], []
-        for index, camera in enumerate(cameras):
-            view = project(self._splats, camera)
-            rough = blur(view.blend((weights[view.rows, None] > 0.5).float())[0], 2) > 0.5
-            if rough.any():
-                embedding = self._sam.embed(render(self._splats, camera).over(0)[0])
-                outlines = _full_size(self._sam.in_box(embedding, _bounds(rough), _inner_points(rough)), camera)
-                fits = overlap(outlines, rough)
-                views.append(index)
-                masks.append((outlines[fits.argmax()] if fits.max() > 0.5 else rough)[None].float())
+        """Outline the object in these close views and in the wide ones, as renders of it suggest, and vote again."""
+        views = list(zip(self._cameras, self._embeddings, strict=True))
+        for camera in cameras.resized(sam.SIZE):
+            views.append((camera, self._sam.embed(render(self._splats, camera).over(0)[0])))
             tick()
-        return vote(self._splats, cameras[views], masks)[0] if views else weights
+        footprints = [project(self._splats, camera) for camera, _ in views]
+        for _ in range(_ROUNDS):
+            ballots = []
+            for (camera, embedding), view in zip(views, footprints, strict=True):
+                if (rough := blur(view.blend((weights[view.rows, None] > 0.5).float())[0], 2) > 0.5).any():
+                    logits, quality = self._sam.in_box(embedding, _bounds(rough), _inner_points(rough))
+                    fits = overlap(outlines := _full_size(logits, camera), rough)
+                    if fits.max() > 0.5:
+                        ballots.append((camera, view, outlines[(fits * _sureness(logits, quality) ** 2).argmax()]))
+            weights = one_object(self._splats, ballots) if ballots else weights
+        return weights
 
-    def _propose(self, camera: Cameras, tick: Tick) -> _Regions:
-        frame = render(self._splats, camera)
-        picture, ticks = frame.over(0)[0], (torch.arange(_GRID) + 0.5) / _GRID
-        # Denser towards the middle, where subjects are.
-        ticks = 0.5 + (ticks - 0.5) * (0.6 + 0.8 * (ticks - 0.5).abs())
-        logits, quality = self._sam.at_points(
-            self._sam.embed(picture), torch.cartesian_prod(ticks, ticks) * camera.sizes
-        )
-        steadiness = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
-        small, merit, chosen = logits > 0, quality * steadiness, []
-        merit[(small.sum((1, 2)) < 16) | (small.float().mean((1, 2)) > 0.9)] = 0
-        while len(chosen) < _REGIONS and merit.max() > 0.6:
-            chosen.append(int(merit.argmax()))
-            merit[overlap(small, small[chosen[-1]]) > 0.7] = 0
-        masks = _full_size(logits[chosen or [0]], camera) & (frame.alpha[0] > 0.5)
-        masks = masks[masks.sum((1, 2)) > 64]
-        cutouts = [_cut_out(picture, mask) for mask in masks]
-        tick()
-        return _Regions(masks, self._clip.pictures(torch.stack(cutouts)) if cutouts else picture.new_zeros(0, 1))
+    def _propose(self, embedding: Tensor, drawn: Bool[Tensor, "h w"], camera: Cameras) -> list[Tensor]:
+        """Distinct regions that SAM is sure of, the larger first, as it is surest of mere scraps."""
+        ticks = (torch.arange(_GRID) + 0.5) / _GRID - 0.5
+        ticks = 0.5 + ticks * (0.6 + 0.8 * ticks.abs())  # Denser towards the middle, where subjects are.
+        logits, quality = self._sam.at_points(embedding, torch.cartesian_prod(ticks, ticks) * camera.sizes)
+        sureness = _sureness(logits, quality)
+        full = _full_size(logits, camera) & drawn
+        small = full[:, ::4, ::4]
+        share = small.sum((1, 2)) / drawn[::4, ::4].sum().clamp(min=1)
+        # A region that holds everything would score for each thing in it.
+        merit = sureness * share**0.06 * ((sureness > 0.55) & (small.sum((1, 2)) > 8) & (share < 0.9))
+        masks: list[Tensor] = []
+        while len(masks) < _REGIONS and merit.max() > 0:
+            masks.append(full[best := int(merit.argmax())].clone())
+            merit[overlap(small, small[best]) > 0.75] = 0
+        return masks
+
+
+def _nesting(regions: list[_Region]) -> Bool[Tensor, "regions regions"]:
+    """Whether the row's region holds the column's, as a fair part of itself."""
+    blocks = []
+    for _, group in groupby(regions, lambda region: region.view):
+        masks = torch.stack([region.mask[::4, ::4].flatten() for region in group]).float().cpu()
+        areas = masks.sum(1)
+        blocks.append((masks @ masks.T > 0.9 * areas) & (areas < areas[:, None]) & (areas > 0.15 * areas[:, None]))
+    return torch.block_diag(*blocks)
+
+
+def _sureness(logits: Float[Tensor, "n small small"], quality: Float[Tensor, " n"]) -> Float[Tensor, " n"]:
+    """The quality that SAM expects of each mask, times how little it changes with the threshold."""
+    return quality * (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
 
 
 def _full_size(logits: Float[Tensor, "n small small"], camera: Cameras) -> Bool[Tensor, "n h w"]:
