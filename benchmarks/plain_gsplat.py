@@ -9,6 +9,16 @@ from gs_syncnoise.raster.gsplat_build import require_gsplat
 from gs_syncnoise.scene.splats import Splats
 
 
+def draw_plainly(splats, camera):
+    require_gsplat()
+    lens = torch.eye(3)[None]
+    lens[:, [0, 1, 0, 1], [0, 1, 2, 2]] = camera.intrinsics
+    harmonics = torch.cat([splats.sh_dc[:, None], splats.sh_rest], 1)
+    view = (camera.world_to_camera.to(splats.means), lens.to(splats.means), camera.width, camera.height)
+    fields = (splats.means, splats.wxyz, splats.scales, splats.opacities, harmonics)
+    return gsplat.rasterization(*fields, *view, sh_degree=splats.degree, render_mode="RGB+ED")[0]
+
+
 def train_plainly(points, album, views, steps, count, degree):
     require_gsplat()
     cameras, device = album.cameras, album.device

@@ -12,4 +12,4 @@ def _register(name: str) -> torch.library.CustomOpDef:
 
 
 match, gather, scatter = _register("match"), _register("gather"), _register("scatter")
-photo_error = _register("photo_error")
+photo_error, group_norm, gated_gelu = _register("photo_error"), _register("group_norm"), _register("gated_gelu")

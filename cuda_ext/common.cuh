@@ -24,3 +24,9 @@ __device__ inline float widen(float value) { return value; }
 __device__ inline void store(float& place, float value) { place = value; }
 
 __device__ inline i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// WIDTH channels, aligned so that they move in one instruction.
+template <typename T, int WIDTH>
+struct alignas(sizeof(T) * WIDTH) Pack {
+    T value[WIDTH];
+};

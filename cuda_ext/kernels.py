@@ -7,6 +7,8 @@ from torch import Tensor
 from . import loader
 
 _TYPES = {torch.float32: "float32", torch.float16: "float16"}
+_THREADS = 1 << 18
+"""About as many as a large card runs at once."""
 
 
 def match(
@@ -40,9 +42,7 @@ def match(
 def gather(values: Tensor, starts: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
     values = values.contiguous()
     out = values.new_empty(len(starts) - 1, values.shape[1])
-    widest = 16 // values.element_size()
-    width = widest if values.shape[1] % widest == 0 and values.data_ptr() % 16 == 0 else 1
-    _along_matches("gather", width, values, starts, sources, weights, out)
+    _along_matches("gather", _pack_width(values, values.shape[1]), values, starts, sources, weights, out)
     return out
 
 
@@ -62,6 +62,39 @@ def photo_error(drawn: Tensor, photo: Tensor, ssim_weight: float) -> tuple[Tenso
     loader.launch("slopes_across", *shared, slopes, sums)
     loader.launch("gradient_down", *shared, sums, gradient)
     return errors, gradient
+
+
+def group_norm(
+    x: Tensor, shift: Tensor | None, weight: Tensor, bias: Tensor, groups: int, eps: float, silu: bool
+) -> Tensor:
+    samples, channels, pixels = x.shape[0], x.shape[1], x.shape[2] * x.shape[3]
+    values = x.permute(0, 2, 3, 1).contiguous()
+    width = _pack_width(values, channels)
+    kind, packs = f"{_TYPES[x.dtype]}_{width}", channels // width
+    runs = max(min(_THREADS // (samples * packs), pixels // 8), 1)
+    sums, out = x.new_empty(samples, runs, channels, 2, dtype=torch.float32), torch.empty_like(values)
+    lines, layout = sums.new_empty(samples, channels, 2), (x.device, samples * runs * packs, packs, pixels, runs)
+    loader.launch(f"channel_sums_{kind}", *layout, values, sums)
+    terms = [None if part is None else part.float().contiguous() for part in (sums.sum(1), shift, weight, bias)]
+    loader.launch(
+        "norm_lines", x.device, samples * channels, channels, channels // groups, pixels, float(eps), *terms, lines
+    )
+    loader.launch(f"apply_lines_{kind}", *layout, int(silu), values, lines, out)
+    return out.permute(0, 3, 1, 2)
+
+
+def gated_gelu(x: Tensor) -> Tensor:
+    x, out = x.contiguous(), x.new_empty(*x.shape[:-1], x.shape[-1] // 2)
+    width = _pack_width(x, out.shape[-1])
+    loader.launch(
+        f"gated_gelu_{_TYPES[x.dtype]}_{width}", x.device, out.numel() // width, out.shape[-1] // width, x, out
+    )
+    return out
+
+
+def _pack_width(values: Tensor, channels: int) -> int:
+    widest = 16 // values.element_size()
+    return widest if channels % widest == 0 and values.data_ptr() % 16 == 0 else 1
 
 
 def _along_matches(

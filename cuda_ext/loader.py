@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 FOLDER = Path(__file__).parent
-SOURCES = ("matches.cu", "transfer.cu", "photo_error.cu")
+SOURCES = ("matches.cu", "transfer.cu", "photo_error.cu", "norms.cu")
 BLOCK = 256
 
 Argument = Tensor | int | float | None

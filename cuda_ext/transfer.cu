@@ -3,12 +3,6 @@
 // `twins.gather` and `twins.scatter` are the same in PyTorch.
 #include "common.cuh"
 
-// WIDTH channels, aligned so that they move in one instruction.
-template <typename T, int WIDTH>
-struct alignas(sizeof(T) * WIDTH) Pack {
-    T value[WIDTH];
-};
-
 // out[row] = the sum over the row's matches of weight * values[source]
 template <typename T, int WIDTH>
 __device__ inline void gather(

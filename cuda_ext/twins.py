@@ -86,3 +86,17 @@ def photo_error(drawn: Tensor, photo: Tensor, ssim_weight: float) -> tuple[Tenso
     by_mean, by_product, by_square = window((y * (b - a) - x * ssim * (d - c)) * inverse, a * inverse, -ssim / d)
     by_ssim, difference = by_mean.addcmul(photo, by_product).addcmul_(drawn, by_square).mul_(-2), drawn - photo
     return difference.abs().lerp_(1 - ssim, ssim_weight), difference.sign().lerp_(by_ssim, ssim_weight)
+
+
+def group_norm(
+    x: Tensor, shift: Tensor | None, weight: Tensor, bias: Tensor, groups: int, eps: float, silu: bool
+) -> Tensor:
+    """Of `x` [samples, channels, h, w] plus `shift` [samples, channels], and then SiLU if asked for."""
+    shifted = x.float() if shift is None else x.float() + shift[..., None, None]
+    normal = F.group_norm(shifted, groups, weight.float(), bias.float(), eps)
+    return (F.silu(normal) if silu else normal).to(x.dtype)
+
+
+def gated_gelu(x: Tensor) -> Tensor:
+    values, gates = x.chunk(2, -1)
+    return values * F.gelu(gates)

@@ -42,7 +42,7 @@ class Flags:
     trust_cameras: tyro.conf.FlagCreatePairsOff[bool] = False
     """Use the cameras as they are, without checking that they are in the scene's frame."""
     device: str | None = None
-    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    """cpu, cuda, cuda:N or mps. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace outputs that exist."""
     quiet: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -91,7 +91,7 @@ def _edit(argv: Sequence[str]) -> Path:
         progress.show(f"Using the cameras in {source}. To have views placed instead, give --up.")
     try:
         if source is None or flags.trust_cameras:
-            cameras = source and load_cameras(source)
+            cameras = load_cameras(source) if source else None
         else:
             cameras = cameras_for(splats, source, flags.ply, progress=progress)
         edit = edit_scene(

@@ -32,7 +32,7 @@ class Flags:
     trust_cameras: tyro.conf.FlagCreatePairsOff[bool] = False
     """Use the cameras as they are, without checking that they are in the scene's frame."""
     device: str | None = None
-    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    """cpu, cuda, cuda:N or mps. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace outputs that exist."""
     quiet: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -50,7 +50,7 @@ def _render(argv: Sequence[str]) -> Path:
     splats = load(flags.ply, progress)
     try:
         if flags.cameras is None or flags.trust_cameras:
-            cameras = flags.cameras and load_cameras(flags.cameras)
+            cameras = load_cameras(flags.cameras) if flags.cameras else None
         else:
             cameras = cameras_for(splats, flags.cameras, flags.ply, any_views=True, progress=progress)
         render_to_files(

@@ -26,7 +26,7 @@ class Flags:
     """The scene to write."""
     settings: Annotated[TrainSettings, tyro.conf.arg(name="")]
     device: str | None = None
-    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    """cpu, cuda, cuda:N or mps. By default, the GPU if there is one."""
     overwrite: tyro.conf.FlagCreatePairsOff[bool] = False
     """Replace outputs that exist, and the checkpoint of a different run."""
     quiet: tyro.conf.FlagCreatePairsOff[bool] = False

@@ -8,10 +8,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from gs_syncnoise import edit_scene, load_settings, sample_scene
+from gs_syncnoise import TrainSettings, edit_scene, load_settings, sample_scene, train_scene
 from gs_syncnoise.raster.cpu import CpuFootprints
+from gs_syncnoise.support.errors import RunError
+from tests import captures
 from tests.editors import hatter
-from tests.scenes import orbit
+from tests.scenes import orbit, true_rows
 
 GPU = torch.device("cuda", 0)
 
@@ -88,6 +90,8 @@ class PretendFootprints(CpuFootprints):
 def pretend_renderer(monkeypatch):
     monkeypatch.setattr("gs_syncnoise.raster.cuda.CudaFootprints", PretendFootprints)
     monkeypatch.setattr(torch.cuda, "max_memory_reserved", lambda device: 1)
+    monkeypatch.setattr("gs_syncnoise.raster.gsplat_build.require_gsplat", lambda: None)
+    monkeypatch.setattr("gs_syncnoise.models.graphs._REPEATS", 0)
 
 
 def test_the_pretence_notices_a_mix_of_devices():
@@ -95,8 +99,15 @@ def test_the_pretence_notices_a_mix_of_devices():
         torch.ones(2, device=GPU).exp() + torch.ones(2)
 
 
-@pytest.mark.parametrize("mode", ["splats", "warp"])
-def test_the_pocket_editor_in_half_precision(rabbit, pocket, mode, monkeypatch):
+@pytest.mark.parametrize(("mode", "builds"), [("splats", True), ("warp", True), ("splats", False)])
+def test_the_pocket_editor_in_half_precision_whether_or_not_gsplat_builds(rabbit, pocket, mode, builds, monkeypatch):
+    def fail():
+        raise RunError("gsplat found no CUDA compiler.")
+
+    if not builds:
+        monkeypatch.setattr("gs_syncnoise.raster.gsplat_build.require_gsplat", fail)
+        monkeypatch.delattr("gs_syncnoise.raster.cuda.CudaFootprints")
+
     class Clip:
         def __init__(self, *_):
             self.direction = lambda before, after, *_: (after - before).mean((1, 2, 3))
@@ -116,9 +127,13 @@ def test_the_pocket_editor_in_half_precision(rabbit, pocket, mode, monkeypatch):
     }
     settings = load_settings(size=32, strength=0.9, soft_mask=True, **steps)
     with PretendGpu():
-        result = edit_scene(rabbit, "make it red", settings, cameras=orbit(3, 32, degrees=30), editor=editor)
+        selection = 0.9 * true_rows(rabbit) if mode == "splats" else None
+        result = edit_scene(
+            rabbit, "make it red", settings, cameras=orbit(3, 32, degrees=30), editor=editor, selection=selection
+        )
     assert result.facts["device"] == "cuda:0" and not on_gpu(result.splats.means) and not on_gpu(result.after)
     assert result.splats.drawable().all() and (result.after - result.before).abs().mean() > 0.01
+    assert any("drawn on the CPU" in note for note in result.facts["notes"]) != builds
 
 
 def test_growing_and_splitting():
@@ -133,3 +148,11 @@ def test_growing_and_splitting():
         result = edit_scene(coarse, "a hat", settings, cameras=cameras, editor=editor)
     grown = int((result.blend.start.opacities == 0).sum())
     assert grown > 0 and len(result.splats) > len(coarse) + grown
+
+
+def test_training(rabbit, tmp_path, monkeypatch):
+    monkeypatch.setattr("gs_syncnoise.pipeline.train.choose_device", lambda _: GPU)
+    captures.write_nerfstudio(tmp_path, rabbit, captures.shoot(4, (40, 30)))
+    with PretendGpu():
+        trained = train_scene(tmp_path, TrainSettings(steps=30, max_splats=500, lpips=False))
+    assert not on_gpu(trained.splats.means) and trained.facts["device"] == "cuda:0" and len(trained.splats) > 300

@@ -121,3 +121,20 @@ def test_the_photo_error_is_l1_and_ssim_with_their_gradient():
     inner = (..., slice(5, -5), slice(5, -5))  # torchmetrics mirrors the border, where 3DGS pads with zeros.
     torch.testing.assert_close(errors[inner], (0.8 * (drawn - photo).abs() + 0.2 * (1 - ssim[0]))[inner])
     torch.testing.assert_close(gradient, torch.autograd.grad(errors.sum(), drawn)[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize(("channels", "groups", "shifted"), [(40, 4, True), (6, 2, False), (16, 16, True)])
+def test_group_norm(run, dtype, channels, groups, shifted):
+    generator = torch.Generator().manual_seed(0)
+    x = (20 + 3 * torch.randn(3, channels, 9, 13, generator=generator)).to(dtype)
+    weight, bias, *shift = torch.randn(5, channels, generator=generator)
+    arguments = (x, torch.stack(shift).to(dtype) if shifted else None, weight, bias, groups, 1e-5, shifted)
+    torch.testing.assert_close(run("group_norm", *arguments), twins.group_norm(*arguments), atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("channels", [6, 32])
+def test_gated_gelu(run, dtype, channels):
+    x = torch.randn(2, 7, channels, generator=torch.Generator().manual_seed(0)).to(dtype)
+    torch.testing.assert_close(run("gated_gelu", x), twins.gated_gelu(x), atol=2e-3, rtol=2e-3)

@@ -1,5 +1,7 @@
+import copy
 import json
 import shutil
+from dataclasses import replace
 
 import huggingface_hub
 import pytest
@@ -9,9 +11,12 @@ from safetensors.torch import load_file, save_file
 
 from gs_syncnoise import InputError, edit_scene, load_editor, load_settings
 from gs_syncnoise.models.clip import Clip
+from gs_syncnoise.models.fusing import fuse
 from gs_syncnoise.models.lpips import load_lpips
 from gs_syncnoise.models.phrases import POCKET, understood
+from gs_syncnoise.models.unet import Taps
 from gs_syncnoise.pipeline.settings import AnchorSettings
+from gs_syncnoise.support.errors import RunError
 from gs_syncnoise.support.pictures import blur
 from tests.scenes import orbit
 from tools import full_size
@@ -108,3 +113,55 @@ def test_lpips_has_its_trained_weights(arc):
     assert first(picture, picture) == 0
     assert first(picture, picture * 0.95) < 0.02 < 0.15 < first(picture, blur(picture, 2))
     assert first(picture, blur(picture, 2)) == second(picture, blur(picture, 2)), "some layer was left random"
+
+
+def test_fused_layers_compute_what_diffusers_do(pocket):
+    fused = replace(pocket, unet=copy.deepcopy(pocket.unet), vae=copy.deepcopy(pocket.vae))
+    fuse(fused.unet)
+    fuse(fused.vae)
+    assert sum(type(layer).__name__ == "_Resnet" for layer in fused.unet.modules()) == 22
+    pictures, text = torch.rand(2, 3, 64, 48), pocket.embed("make it red").repeat(2, 1, 1)
+    results = [
+        (
+            latents := editor.encode(pictures),
+            editor.decode(latents),
+            editor.predict_noise(latents, 500, latents, text, Taps()),
+        )
+        for editor in (fused, pocket)
+    ]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_batches_back_off_when_memory_runs_out_and_stay_smaller(pocket):
+    editor, tried, room = replace(pocket), [], 2
+
+    def guard(_, inputs):
+        tried.append(len(inputs[0]))
+        if len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+
+    latents, text = torch.randn(9, 16, 8, 8), pocket.embed("make it red").repeat(9, 1, 1)
+    arguments = (latents, 500, latents, text, Taps(lambda maps: maps.roll(1, 0), outputs=(5,)))
+    expected = pocket.predict_noise(*arguments), pocket.decode(latents)
+    with pocket.unet.conv_out.register_forward_pre_hook(guard), pocket.vae.decoder.register_forward_pre_hook(guard):
+        torch.testing.assert_close(
+            (editor.predict_noise(*arguments), editor.decode(latents)), expected, atol=1e-4, rtol=1e-4
+        )
+        assert tried[0] == 9
+        tried.clear()
+        editor.predict_noise(*arguments)
+        assert tried == [2, 2, 2, 2, 1]
+        room = 0
+        with pytest.raises(RunError, match="even for one view"):
+            editor.decode(latents)
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("error:Going on without CUDA graphs")
+def test_fused_and_replayed_forwards_on_a_gpu_agree_with_the_cpu(pocket):
+    editor, text = load_editor("pocket", "cuda"), pocket.embed("make it red").repeat(3, 1, 1)
+    for timestep in (900, 700, 500, 300, 100):
+        latents = torch.randn(3, 16, 16, 16)
+        on_gpu = editor.predict_noise(latents.cuda(), timestep, latents.cuda(), text.cuda(), Taps()).cpu()
+        on_cpu = pocket.predict_noise(latents, timestep, latents, text, Taps())
+        assert (on_gpu - on_cpu).norm() < 0.02 * on_cpu.norm()

@@ -72,7 +72,7 @@ class Descent:
             gradients = dict(
                 zip(moving, torch.autograd.grad(value, list(moving.values()), allow_unused=True), strict=True)
             )
-        how = _ADAM | {"eps": eps, "beta1": betas[0], "beta2": betas[1]}
+        how: dict[str, Any] = _ADAM | {"eps": eps, "beta1": betas[0], "beta2": betas[1]}
         for (name, field), count in zip(fields.items(), self.steps, strict=True):
             if (gradient := gradients.get(name)) is not None:
                 adam(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,10 +10,15 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from gs_syncnoise.models.batches import Batches
+from gs_syncnoise.models.graphs import Replayed
 from gs_syncnoise.models.unet import Taps, staged_forward
 from gs_syncnoise.support.pictures import Pictures
 
 Latents = Float[Tensor, "views c h w"]
+_UNET_BYTES, _VAE_BYTES = 20_000, 2500
+"""Roughly InstructPix2Pix's working memory in half precision, for each latent cell and for each pixel."""
+_LAUNCH_BOUND = 6 * 64 * 64
 
 
 class Editor(Protocol):
@@ -55,6 +61,10 @@ class Pix2Pix:
         self.stride: int = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.size: int = self.unet.config.sample_size * self.stride
         self.latent_scale: float = self.vae.config.scaling_factor
+        on_cpu = self.device.type == "cpu"
+        self._unet_batches = Batches(self.device, 24 * (32 if on_cpu else 64) ** 2, _UNET_BYTES)
+        self._vae_batches = Batches(self.device, 256**2 if on_cpu else 2 * 512**2, _VAE_BYTES)
+        self._replayed = Replayed(lambda x, time, text: staged_forward(self.unet, x, time, text, Taps(), len(x)))
 
     @torch.no_grad()
     def embed(self, prompt: str) -> Float[Tensor, "1 tokens width"]:
@@ -65,25 +75,36 @@ class Pix2Pix:
     @torch.no_grad()
     def encode(self, pictures: Pictures) -> Latents:
         """The unscaled mode of the encoder."""
-        parts = self._batches(2 * pictures - 1, pictures[0, 0].numel())
-        return torch.cat([self.vae.encode(part).latent_dist.mode() for part in parts]).float()
+        return self._in_batches(lambda part: self.vae.encode(part).latent_dist.mode(), 2 * pictures - 1, 1).float()
 
     @torch.no_grad()
     def decode(self, latents: Latents) -> Pictures:
-        parts = self._batches(latents, latents[0, 0].numel() * self.stride**2)
-        return (torch.cat([self.vae.decode(part).sample for part in parts]).float() / 2 + 0.5).clamp(0, 1).contiguous()
+        decoded = self._in_batches(lambda part: self.vae.decode(part).sample, latents, self.stride)
+        return (decoded.float() / 2 + 0.5).clamp(0, 1).contiguous()
 
     @torch.no_grad()
     def predict_noise(self, noisy: Latents, timestep: int, condition: Latents, text: Tensor, taps: Taps) -> Latents:
         inputs = torch.cat([noisy, condition], 1).to(self.unet.dtype, memory_format=torch.channels_last)
-        batch = max(1, (24 * 64 * 64 if self.device.type == "cuda" else 24 * 32 * 32) // noisy[0, 0].numel())
-        output = staged_forward(self.unet, inputs, timestep, text.to(inputs.dtype), taps, batch).float()
+        text, cells = text.to(inputs.dtype), noisy[0, 0].numel()
+        # Made on the device, as an upload would wait for the work before it.
+        time = torch.full((1,), timestep, device=self.device)
+
+        def forward(batch: int) -> Tensor:
+            if self.device.type == "cuda" and not taps and len(inputs) == batch and batch * cells <= _LAUNCH_BOUND:
+                return self._replayed(inputs, time, text)
+            self._replayed.forget()
+            return staged_forward(self.unet, inputs, time, text, taps, batch)
+
+        output = self._unet_batches.run(forward, len(inputs), cells).float()
         if not self.predicts_velocity:
             return output
         signal = float(self.signal[timestep])
         return signal**0.5 * output + (1 - signal) ** 0.5 * noisy
 
-    def _batches(self, values: Tensor, pixels: int) -> list[Tensor]:
+    def _in_batches(self, network: Callable[[Tensor], Tensor], values: Tensor, scale: int) -> Tensor:
         """The autoencoder's activations are at full resolution, so it takes few pictures at once."""
-        batch = max(1, (2 * 512 * 512 if self.device.type == "cuda" else 256 * 256) // pixels)
-        return [part.to(self.vae.dtype, memory_format=torch.channels_last) for part in values.split(batch)]
+        values = values.to(self.vae.dtype, memory_format=torch.channels_last)
+        pixels = values[0, 0].numel() * scale**2
+        return self._vae_batches.run(
+            lambda batch: torch.cat(list(map(network, values.split(batch)))), len(values), pixels
+        )

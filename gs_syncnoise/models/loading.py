@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from gs_syncnoise.models.editor import Pix2Pix
+from gs_syncnoise.models.fusing import fuse
 from gs_syncnoise.models.phrases import DEFAULT_EDITOR, local_folder
 from gs_syncnoise.support.devices import choose_device
 from gs_syncnoise.support.errors import InputError, first_line
@@ -33,7 +34,7 @@ def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None =
     from transformers import CLIPTextModel, CLIPTokenizer
 
     device = choose_device(device)
-    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    dtype = torch.float16 if device.type != "cpu" else torch.float32
     cure = (
         "Check the name and your connection, give --model a folder that holds a diffusers InstructPix2Pix "
         "checkpoint, or try the small built-in editor with --model pocket."
@@ -62,6 +63,9 @@ def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None =
             raise ValueError("it is not built like InstructPix2Pix, whose U-Net takes a picture and one text")
         if (predicts := scheduler.config.prediction_type) not in ("epsilon", "v_prediction"):
             raise ValueError(f"it predicts {predicts}, not noise or velocity")
+    if device.type == "cuda":
+        fuse(unet)
+        fuse(vae)
     return Pix2Pix(model, unet, vae, text_encoder, tokenizer, scheduler.alphas_cumprod, predicts == "v_prediction")
 
 

@@ -27,18 +27,22 @@ class Taps:
         return bool(self.outputs or self.skips)
 
 
-def staged_forward(unet: Any, inputs: Tensor, timestep: int, text: Tensor, taps: Taps, batch: int) -> Tensor:
+def staged_forward(unet: Any, inputs: Tensor, timestep: int | Tensor, text: Tensor, taps: Taps, batch: int) -> Tensor:
     """What `unet(inputs, timestep, text)` gives, `batch` rows at a time. Only skips and features wait at a tap."""
     layers = sum(len(block.resnets) for block in unet.up_blocks)
     if (deepest := max(taps.outputs + taps.skips, default=0)) >= layers:
         raise InputError(f"This editor has decoder layers 0 to {layers - 1}, so layer {deepest} cannot be aligned.")
     time = unet.time_embedding(unet.get_time_embed(inputs[:1], timestep))
     walks = [_walk(unet, *part, time, taps) for part in zip(inputs.split(batch), text.split(batch), strict=True)]
-    features = torch.cat([next(walk) for walk in walks])
+    features = _joined([next(walk) for walk in walks])
     for _ in range(len(set(taps.outputs)) + len(set(taps.skips))):
         mixed = taps.mix(features).split(batch)
-        features = torch.cat([walk.send(part) for walk, part in zip(walks, mixed, strict=True)])
+        features = _joined([walk.send(part) for walk, part in zip(walks, mixed, strict=True)])
     return features
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def _walk(unet: Any, x: Tensor, text: Tensor, time: Tensor, taps: Taps) -> Generator[Tensor, Tensor, None]:

@@ -13,13 +13,14 @@ from gs_syncnoise.models.editor import Editor
 from gs_syncnoise.models.loading import load_editor
 from gs_syncnoise.models.lpips import load_lpips
 from gs_syncnoise.models.phrases import understood
+from gs_syncnoise.models.relay import Relay
 from gs_syncnoise.pipeline import anchors, stages
 from gs_syncnoise.pipeline.result import Blend, Edit
 from gs_syncnoise.pipeline.selecting import select, stated_selection
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.studio import Studio, backdrop_for
 from gs_syncnoise.pipeline.viewpoints import Viewpoints, drawable_part
-from gs_syncnoise.raster.render import Frames, render
+from gs_syncnoise.raster.render import Frames, drawing_device, render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
@@ -56,8 +57,9 @@ def edit_scene(
     if editor:
         settings = replace(settings, model=editor.name)
     phrase = understood(settings.model, prompt)
-    device = editor.device if editor else choose_device(device)
+    editing = editor.device if editor else choose_device(device)
     stated = stated_selection(splats, settings, selection)
+    device = drawing_device(editing, progress)
     with progress.stage("Choosing views"):
         scene, rows = drawable_part(splats, progress).to(device), splats.drawable().cpu()
         viewpoints = Viewpoints(scene, cameras, settings.views, settings.up, progress)
@@ -70,7 +72,7 @@ def edit_scene(
     with progress.stage("Choosing views"):
         views = _choose(viewpoints, weights, settings, progress)
     rig = viewpoints.rig
-    facts: dict[str, Any] = {"device": str(device), "scene_kind": rig and rig.scene.kind, "unet_forwards": 0}
+    facts: dict[str, Any] = {"device": str(editing), "scene_kind": rig and rig.scene.kind, "unet_forwards": 0}
     facts |= {"up": rig and tuple(rig.up.tolist()), "seconds": progress.seconds, "notes": progress.notes}
     facts["selected"] = None if weights is None else int((weights > 0.5).sum())
 
@@ -84,7 +86,8 @@ def edit_scene(
         return Edit(splats, blend, prompt, settings, views, before, None, None, facts, selection, masks)
 
     with progress.stage("Loading models"):
-        editor = editor or load_editor(settings.model, device)
+        editor = editor or load_editor(settings.model, editing)
+        editor = editor if editing == device else Relay(editor, device)
         ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
         clip = Clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
         cure = "Check your connection, or pass --fit.lpips-weight 0."
@@ -100,7 +103,7 @@ def edit_scene(
         facts["matched_share"] = _report_matches(studio.original.surfaces, progress)
 
     facts["anchors"] = _run_stages(studio, clip, lpips)
-    facts |= {"unet_forwards": studio.denoiser.forwards, "peak_memory_bytes": peak_memory(device)}
+    facts |= {"unet_forwards": studio.denoiser.forwards, "peak_memory_bytes": peak_memory(editing)}
 
     after = studio.canvas.render(studio.splats)
     _check_change(studio.original.frames, after, settings, progress)

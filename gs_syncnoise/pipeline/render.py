@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from gs_syncnoise.pipeline.viewpoints import drawable_part, place_rig, seeing_given
-from gs_syncnoise.raster.render import Frames, render
+from gs_syncnoise.raster.render import Frames, drawing_device, render
 from gs_syncnoise.report.media import still_names, write_stills, write_video
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
@@ -96,7 +96,7 @@ def _prepare(
         raise InputError(f"--views {views} is out of range. Give 1 to {MAX_VIEWS}.")
     if up is not None and not 0 < math.hypot(*up) < math.inf:
         raise InputError("--up needs a direction, such as 0 -1 0.")
-    scene = drawable_part(splats, progress).to(choose_device(device))
+    scene = drawable_part(splats, progress).to(drawing_device(choose_device(device), progress))
     if cameras is None:
         cameras = place_rig(sketch(scene), up, progress).turntable(views)
     else:

@@ -23,7 +23,7 @@ from gs_syncnoise.pipeline.capture import FEWEST_POINTS, FEWEST_VIEWS, prepare_c
 from gs_syncnoise.pipeline.result import Sample, Trained
 from gs_syncnoise.pipeline.resuming import Checkpoints
 from gs_syncnoise.pipeline.train_settings import TrainSettings
-from gs_syncnoise.raster.render import render
+from gs_syncnoise.raster.render import drawing_device, render
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.devices import choose_device, peak_memory
@@ -50,7 +50,8 @@ def train_scene(
     The run saves itself to `checkpoint` as it goes, and goes on from there if that file exists. One that belongs to
     another run is refused, unless `overwrite` is given. Remove the file once the result is stored.
     """
-    settings, progress, device = settings or TrainSettings(), progress or Progress(), choose_device(device)
+    settings, progress = settings or TrainSettings(), progress or Progress()
+    device = drawing_device(choose_device(device), progress)
     with tempfile.TemporaryDirectory(prefix="gs-syncnoise-") as scratch:
         capture = (
             data if isinstance(data, Capture) else prepare_capture(Path(data), settings.size, Path(scratch), progress)

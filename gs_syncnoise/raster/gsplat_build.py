@@ -12,8 +12,16 @@ from gs_syncnoise.support.errors import RunError, first_line
 
 _CURE = (
     'Run pip install ".[cuda]" in the project, or set CUDA_HOME to a CUDA toolkit of the version PyTorch was built '
-    "with. A C++ compiler is needed too. --device cpu needs neither."
+    "with. A C++ compiler is needed too."
 )
+
+
+def is_built() -> bool:
+    return any(file.suffix in (".so", ".pyd") for file in _root().rglob("gsplat_cuda.*"))
+
+
+def _root() -> Path:
+    return Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root())
 
 
 @functools.cache
@@ -21,7 +29,7 @@ def require_gsplat() -> None:
     """Load gsplat's kernels, building them if need be. Its build wrecks one running beside it, hence the lock."""
     import ninja
 
-    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cpp_extension.get_default_build_root())
+    root = _root()
     try:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / "gsplat-build.lock"):

@@ -12,7 +12,9 @@ from torch import Tensor
 from gs_syncnoise.raster.footprints import Footprints
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.support.errors import RunError
 from gs_syncnoise.support.pictures import Maps, Pictures
+from gs_syncnoise.support.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,21 @@ class Frames:
     def over(self, backdrop: Tensor | float) -> Pictures:
         """What a screen shows with this behind the splats."""
         return (self.rgb + (1 - self.alpha) * backdrop).clamp(0, 1)
+
+
+def drawing_device(device: torch.device, progress: Progress) -> torch.device:
+    """Where splats can be drawn: on this device if gsplat runs there, and otherwise on the CPU."""
+    if device.type == "cuda":
+        from gs_syncnoise.raster.gsplat_build import is_built, require_gsplat
+
+        if not is_built():
+            progress.show("Building gsplat's kernels. This is done once, and takes from one to ten minutes.")
+        try:
+            require_gsplat()
+            return device
+        except RunError as error:
+            progress.warn(f"{error} Until then, splats are drawn on the CPU, which is much slower.")
+    return torch.device("cpu")
 
 
 def project(splats: Splats, camera: Cameras) -> Footprints:

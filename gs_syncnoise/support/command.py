@@ -28,6 +28,13 @@ def run(work: Callable[[Sequence[str]], object], argv: Sequence[str] | None) -> 
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except (MemoryError, RuntimeError) as error:
+        if not (
+            isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+        ):  # Spares importing torch.
+            raise
+        print("error: Out of memory. Close other programs, or lower --size, --views or --max-splats.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return 130

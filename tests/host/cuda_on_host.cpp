@@ -17,6 +17,7 @@ static void store(Half& place, float value);
 static void atomicAdd(float* place, float value) { *place += value; }
 
 #include "matches.cu"
+#include "norms.cu"
 #include "photo_error.cu"
 #include "transfer.cu"
 
@@ -62,5 +63,11 @@ extern "C" int launch(const char* name, unsigned blocks, unsigned threads, void*
     TRY(errors_down)
     TRY(slopes_across)
     TRY(gradient_down)
+#define TRY_NORMS(KIND) TRY(channel_sums_##KIND) TRY(apply_lines_##KIND) TRY(gated_gelu_##KIND)
+    TRY(norm_lines)
+    TRY_NORMS(float32_1)
+    TRY_NORMS(float32_4)
+    TRY_NORMS(float16_1)
+    TRY_NORMS(float16_8)
     return 1;
 }

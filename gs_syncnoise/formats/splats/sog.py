@@ -62,8 +62,8 @@ def _decode(file: Path, index: str, opener: Callable[[str], Any], progress: Prog
     harmonics = meta.get("shN") and (opened(meta["shN"]["files"][0], 1), opened(meta["shN"]["files"][1], count))
     low, high, turn, scale, base = (_texels(image)[:count] for image in images)
 
-    ends = (torch.tensor(meta["means"][end], dtype=torch.float64) for end in ("mins", "maxs"))
-    logs = torch.lerp(*ends, (low[:, :3] + 256 * high[:, :3].double()) / 65535)
+    least, most = (torch.tensor(meta["means"][end], dtype=torch.float64) for end in ("mins", "maxs"))
+    logs = least.lerp(most, (low[:, :3] + 256 * high[:, :3].double()) / 65535)
     if version == 1:
         logits = _values(meta["sh0"], base)[:, 3].contiguous()
     else:
