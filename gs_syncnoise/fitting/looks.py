@@ -23,6 +23,7 @@ _DARK = 0.04  # Keeps the ratio of two near-black colours near 1.
 _MAX_GAIN = 1.25  # Beyond this, brightening is taken as added light, which brings out no detail.
 _BLOTCHES = 9  # The variance of a model's faint blotches, against that of its autoencoder alone.
 _OUTLIER = 0.15
+_AT_ONCE = 1 << 17  # Splats. Restyling takes several copies of their harmonics.
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,10 +132,14 @@ def restyle(splats: Splats, canvas: Canvas, targets: Targets, free: Bool[Tensor,
     """
     weights = targets.weights * targets.region
     weight, sums = canvas.lift(torch.cat([weights, weights * targets.look.values], 1))[free].split([1, 8], 1)
-    whole, splats = splats, splats[free]
-    look = Look(completed(splats.means, sums, weight, 5 * FAINT))
-    colours = splats.colours
-    shown, kept = colours.clamp(min=0), look.values[:, 6:7] * look.values[:, 7:]
-    new = look.of(shown).clamp(torch.zeros_like(shown), colour_bounds(colours)[1]) + kept * (colours - shown)
-    rest = Look(look.values[..., None]).of_detail(splats.sh_rest.mT).mT.contiguous()
-    return whole.with_rows(free, replace(splats.with_colours(new), sh_rest=rest))
+    looks = completed(splats.means[free], sums, weight, 5 * FAINT)
+    dc, rest = splats.sh_dc.clone(), splats.sh_rest.clone()
+    for rows, values in zip(free.nonzero()[:, 0].split(_AT_ONCE), looks.split(_AT_ONCE), strict=True):
+        part = splats[rows]
+        colours = part.colours
+        shown, kept = colours.clamp(min=0), values[:, 6:7] * values[:, 7:]
+        new = Look(values).of(shown).clamp(torch.zeros_like(shown), colour_bounds(colours)[1]) + kept * (
+            colours - shown
+        )
+        dc[rows], rest[rows] = part.with_colours(new).sh_dc, Look(values[..., None]).of_detail(part.sh_rest.mT).mT
+    return replace(splats, sh_dc=dc, sh_rest=rest)

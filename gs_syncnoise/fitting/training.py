@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,8 +29,6 @@ _BETAS = (0.85, 0.99)
 """A short memory suits splats that are still changing fast."""
 _SHEEN_FROM, _GROWN_BY, _SETTLES_FROM = 0.25, 0.35, 0.75
 """Shares of the run: when view-dependent colour starts, when the count is reached, and when growth and pruning end."""
-_DEPTH_PACE = ((0.5, 1), (1, 0.2))
-"""From and to these shares of the run, the depth loss eases off by these factors, as geometry is settled by then."""
 _GROWTHS = 25
 _SURVEYED = 10
 
@@ -87,7 +84,7 @@ class Trainer:
         photo = photo_loss(frames, self._album[index], self._backdrops[step])
         depth = depth_loss(frames, self._seen[index]) if self._depth_weight else torch.zeros_like(photo)
         self._losses += [photo.detach(), depth.detach()]
-        return photo.add(depth, alpha=self._depth_weight * float(np.interp(step / self._steps, *_DEPTH_PACE)))
+        return photo.add(depth, alpha=self._depth_weight)
 
     def _grow(self, state: State) -> None:
         share = min(state.step / (_GROWN_BY * self._steps), 1)

@@ -60,46 +60,31 @@ def edit_scene(
     editing = editor.device if editor else choose_device(device)
     stated = stated_selection(splats, settings, selection)
     device = drawing_device(editing, progress)
-    with progress.stage("Choosing views"):
-        scene, rows = drawable_part(splats, progress).to(device), splats.drawable().cpu()
-        viewpoints = Viewpoints(scene, cameras, settings.views, settings.up, progress)
-    weights = None
-    if stated is not None or settings.select or settings.masks:
-        weights = select(scene, None if stated is None else stated[rows], viewpoints, settings, progress)
-        selection = torch.zeros(len(splats)).index_put((rows,), weights.cpu())
-    elif settings.invert:
-        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")
-    with progress.stage("Choosing views"):
-        views = _choose(viewpoints, weights, settings, progress)
-    rig = viewpoints.rig
-    facts: dict[str, Any] = {"device": str(editing), "scene_kind": rig and rig.scene.kind, "unet_forwards": 0}
-    facts |= {"up": rig and tuple(rig.up.tolist()), "seconds": progress.seconds, "notes": progress.notes}
-    facts["selected"] = None if weights is None else int((weights > 0.5).sum())
+    scene, rows = drawable_part(splats, progress).to(device), splats.drawable().cpu()
+    views, weights, facts = _set_up(scene, None if stated is None else stated[rows], cameras, settings, progress)
+    facts |= {"device": str(editing), "unet_forwards": 0, "seconds": progress.seconds, "notes": progress.notes}
+    selection = None if weights is None else torch.zeros(len(splats)).index_put((rows,), weights.cpu())
+    chosen = None if weights is None else weights > 0.5
 
     if dry_run:
-        canvas = Canvas(scene, views := views.uniform(settings.size or 256, 8))
-        frames, masks = canvas.render(scene), None if weights is None else outline(canvas, weights > 0.5)
-        surfaces = Surfaces(surface_depth(scene, views, canvas.footprints), views, settings.matches)
-        facts["matched_share"] = _report_matches(surfaces if masks is None else surfaces.within(masks), progress)
-        before, blend = frames.over(backdrop_for(frames)).cpu(), Blend(splats, splats, splats)
-        masks = None if masks is None else masks.cpu()
-        return Edit(splats, blend, prompt, settings, views, before, None, None, facts, selection, masks)
+        views = views.uniform(settings.size or 256, 8)
+        before, masks, facts["matched_share"] = _look(scene, chosen, views, settings, progress)
+        return Edit(
+            splats, Blend(splats, splats, splats), prompt, settings, views, before, None, None, facts, selection, masks
+        )
 
     with progress.stage("Loading models"):
         editor = editor or load_editor(settings.model, editing)
         editor = editor if editing == device else Relay(editor, device)
-        ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
-        clip = Clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
-        cure = "Check your connection, or pass --fit.lpips-weight 0."
-        lpips = load_lpips(device, cure) if settings.fit.lpips_weight else None
+        clip, lpips = _load_judges(settings, device)
     if settings.model == "pocket":
         progress.note("Using the pocket editor: a small model that paints 14 looks. It is not InstructPix2Pix.")
     with progress.stage("Rendering views"):
         views = views.uniform(settings.size or editor.size, editor.stride)
-        cut, chosen = scene, None if weights is None else weights > 0.5
         if weights is not None and settings.local.freeze:
-            cut, chosen = cut_along(scene, weights, views)
-        studio = Studio(cut, chosen, views, phrase, editor, settings, progress)
+            scene, chosen = cut_along(scene, weights, views)
+        studio = Studio(scene, chosen, views, phrase, editor, settings, progress)
+        del scene  # A large one would otherwise stay on the device beside its successors.
         facts["matched_share"] = _report_matches(studio.original.surfaces, progress)
 
     facts["anchors"] = _run_stages(studio, clip, lpips)
@@ -109,28 +94,61 @@ def edit_scene(
     _check_change(studio.original.frames, after, settings, progress)
     start = replace(studio.unedited, logit_opacities=studio.unedited.logit_opacities.clone())
     start.logit_opacities[studio.grown] = -torch.inf
-    if settings.strength < 1:
-        after = render(Blend(scene, start, studio.splats).at(settings.strength), views)
     blend = Blend(splats, start.to(splats.device), studio.splats.to(splats.device))
+    result = blend.at(settings.strength)
+    if settings.strength < 1:
+        after = render(drawable_part(result, Progress()).to(device), views)
     pictures = (studio.original.pictures, studio.edited.nan_to_num(0, 0, 0), after.over(studio.original.backdrop))
     before, edited, shown = (part.cpu() for part in pictures)
     masks = None if weights is None else studio.original.mask.cpu()
-    return Edit(
-        blend.at(settings.strength), blend, prompt, settings, views, before, edited, shown, facts, selection, masks
-    )
+    return Edit(result, blend, prompt, settings, views, before, edited, shown, facts, selection, masks)
 
 
-def _choose(viewpoints: Viewpoints, weights: Tensor | None, settings: EditSettings, progress: Progress) -> Cameras:
-    count = settings.views
-    views = (
-        viewpoints.of_scene(count)
-        if weights is None
-        else viewpoints.of_part(weights > 0.5, count, settings.local.frame)
-    )
+def _set_up(
+    scene: Splats, stated: Tensor | None, cameras: Cameras | None, settings: EditSettings, progress: Progress
+) -> tuple[Cameras, Tensor | None, dict[str, Any]]:
+    """The views to edit, the selection if there is one, and what was found on the way."""
+    count, weights = settings.views, None
+    with progress.stage("Looking at the scene"):
+        viewpoints = Viewpoints(scene, cameras, count, settings.up, progress)
+    if stated is not None or settings.select or settings.masks:
+        weights = select(scene, stated, viewpoints, settings, progress)
+    elif settings.invert:
+        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")
+    with progress.stage("Choosing views"):
+        views = (
+            viewpoints.of_scene(count)
+            if weights is None
+            else viewpoints.of_part(weights > 0.5, count, settings.local.frame)
+        )
     if len(views) < count:
         subject = "scene" if weights is None else "selection"
         progress.note(f"There are only {len(views)} views, as no more of the cameras see the {subject}.")
-    return views
+    rig, selected = viewpoints.rig, None if weights is None else int((weights > 0.5).sum())
+    return (
+        views,
+        weights,
+        {"scene_kind": rig and rig.scene.kind, "up": rig and tuple(rig.up.tolist()), "selected": selected},
+    )
+
+
+def _look(
+    scene: Splats, chosen: Tensor | None, views: Cameras, settings: EditSettings, progress: Progress
+) -> tuple[Tensor, Tensor | None, float]:
+    """What a dry run shows: the views, the selection in them, and the share of their pixels that match."""
+    canvas = Canvas(scene, views)
+    frames, masks = canvas.render(scene), None if chosen is None else outline(canvas, chosen)
+    surfaces = Surfaces(surface_depth(scene, views, canvas.footprints), views, settings.matches)
+    share = _report_matches(surfaces if masks is None else surfaces.within(masks), progress)
+    return frames.over(backdrop_for(frames)).cpu(), None if masks is None else masks.cpu(), share
+
+
+def _load_judges(settings: EditSettings, device: torch.device) -> tuple[Clip | None, stages.Lpips]:
+    """CLIP and LPIPS, where the settings call for them."""
+    ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
+    clip = Clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
+    cure = "Check your connection, or pass --fit.lpips-weight 0."
+    return clip, load_lpips(device, cure) if settings.fit.lpips_weight else None
 
 
 def _run_stages(studio: Studio, clip: Clip | None, lpips: stages.Lpips) -> list[int]:

@@ -54,7 +54,7 @@ def grow_shapes(studio: Studio) -> None:
             return
         studio.grown = slice(len(studio.splats), len(studio.splats) + len(new))
         grown = Splats.join(studio.unedited, new)
-        studio.extend(grown, grown)
+        studio.extend(grown)
         studio.reference = Reference(grown, studio.chosen, studio.canvas, studio.editor, settings)
     studio.progress.note(f"The views agree on a new shape, which took {len(new):,} splats.")
 
@@ -69,7 +69,7 @@ def split_coarse(studio: Studio, targets: Targets) -> None:
             if not len(rows):
                 break
             room -= 2 * len(rows)
-            studio.extend(split(studio.unedited, rows), split(studio.splats, rows))
+            studio.extend(split(studio.unedited, rows))
             tick()
 
 

@@ -103,11 +103,11 @@ class Studio:
         every = torch.ones_like(self.splats.logit_opacities, dtype=torch.bool)
         return self.chosen if self.chosen is not None and self.freezes else every
 
-    def extend(self, unedited: Splats, splats: Splats) -> None:
-        """Go on with more splats. Those added belong to the edit."""
+    def extend(self, splats: Splats) -> None:
+        """Go on with more splats, before any has been recoloured. Those added belong to the edit."""
         if self.chosen is not None:
             self.chosen = torch.cat([self.chosen, self.chosen.new_ones(len(splats) - len(self.chosen))])
-        self.unedited = unedited
+        self.unedited = splats
         self.reshape(splats)
 
     def reshape(self, splats: Splats) -> None:

@@ -23,7 +23,10 @@ _VECTOR_STEPS = torch.tensor([2047, 1023, 2047])
 
 
 def read(header: Header) -> Splats:
-    count, stored = header.elements["vertex"].count, len(header.elements["sh"].row.names or ()) if "sh" in header.elements else 0
+    count, stored = (
+        header.elements["vertex"].count,
+        len(header.elements["sh"].row.names or ()) if "sh" in header.elements else 0,
+    )
     counts = {"chunk": -(-count // _CHUNK), "vertex": count, "sh": count}
     if (
         header.text
