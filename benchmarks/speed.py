@@ -78,7 +78,9 @@ class Bench:
         self.editor, self.splats = load_editor(self.model), load(data / "scenes/bear.ply").to(self.device)
         self.cameras = load_cameras(data / "captures/bear")[:80].uniform(self.editor.size, 8)
         self.stock = (
-            full_size.pipeline("cuda") if self.gpu else StableDiffusionInstructPix2PixPipeline.from_pretrained(POCKET)
+            full_size.pipeline("cuda")
+            if self.gpu
+            else StableDiffusionInstructPix2PixPipeline.from_pretrained(POCKET, dtype=torch.float32)
         )
         self.stock.set_progress_bar_config(disable=True)
 

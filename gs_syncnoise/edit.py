@@ -73,6 +73,7 @@ def _edit(argv: Sequence[str]) -> Path:
     flags = _parse(argv)
     understood(flags.settings.model, flags.prompt)
     outputs = Outputs.plan(flags.ply, flags.prompt, flags.out, flags.dry_run, flags.overwrite, flags.cameras)
+    outputs.sparing([flags.config, flags.settings.selection])
     if flags.save_selection:
         _check_saving(flags, flags.save_selection, outputs)
 

@@ -134,11 +134,11 @@ def test_renamed_photos_are_never_paired_by_a_guess(tmp_path, rabbit):
         read_capture(tmp_path, 51)
 
 
-@pytest.mark.parametrize(("orientation", "degrees"), [(6, 90), (3, 180), (8, 270)])
-@pytest.mark.parametrize("posed_as_stored", [True, False])
+@pytest.mark.parametrize(
+    ("orientation", "degrees", "posed_as_stored"),
+    [(6, 90, True), (3, 180, True), (8, 270, True), (6, 90, False), (8, 270, False)],
+)
 def test_photos_taken_sideways_come_out_upright(tmp_path, rabbit, orientation, degrees, posed_as_stored):
-    if degrees == 180 and not posed_as_stored:
-        pytest.skip("its shape cannot tell that apart")
     upright = replace(CAMERAS, intrinsics=CAMERAS.intrinsics + torch.tensor([0, 9, 12, -7]))
     stored = upright
     for _ in range(degrees // 90 * posed_as_stored):
@@ -204,3 +204,11 @@ def test_keypoints_count_for_less_the_worse_they_reproject():
     points = Points(torch.zeros(2, 3), errors=torch.tensor([0.5, 1.5]), tracks={"view_000": torch.arange(2)})
     weights = keypoints(points, CAMERAS[0], torch.zeros(3, 1, 1)).weights
     torch.testing.assert_close(weights, torch.tensor([-0.25, -2.25]).softmax(0))
+
+
+def test_photos_of_one_name_in_several_folders_stay_apart(tmp_path, rabbit):
+    names = ["left/0.png", "left/1.png", "right/0.png", "right/1.png"]
+    captures.write_colmap(tmp_path, rabbit, CAMERAS, names)
+    frames = captures.frames_of(CAMERAS, [f"images\\{name}" for name in names])
+    (tmp_path / "transforms.json").write_text(json.dumps({"fl_x": float(CAMERAS.intrinsics[0, 0]), "frames": frames}))
+    assert assert_shows(rabbit, tmp_path).names == tuple(names)

@@ -154,7 +154,7 @@ def test_a_model_that_only_gives_nan_fails_with_no_output(folder, capsys, tmp_pa
     assert "black or not finite" in capsys.readouterr().err and not names(folder)
 
 
-@pytest.mark.parametrize("command", ["edit", "render", "sample"])
+@pytest.mark.parametrize("command", ["edit", "render", "sample", "train", "convert"])
 def test_help_does_not_wait_for_torch(command):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "gs_syncnoise", command, "--help"], capture_output=True, text=True

@@ -1,3 +1,4 @@
+import hashlib
 import json
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 import gs_syncnoise
 from gs_syncnoise import InputError, edit, edit_scene, load_selection, load_settings, save, save_selection
@@ -279,3 +281,17 @@ def test_text_finds_its_object_with_real_models_and_refuses_what_is_not_there(sa
         assert iou(sample, finder.refine(rough, viewpoints.of_part(rough > 0.5, 3, True), no_tick)) > 0.9
         with pytest.raises(InputError, match="nothing in the scene looks like 'a giraffe'"):
             finder.find("a giraffe")
+
+
+def test_a_version_1_selection_opens_and_a_later_one_is_refused(tmp_path):
+    splats = random_splats(3)
+    digests = {
+        side: hashlib.sha256(splats.means[row].numpy().tobytes()).hexdigest()
+        for side, row in (("unselected", 0), ("selected", 2))
+    }
+    for version in "12":
+        metadata = {"format": "gs-syncnoise selection", "version": version, "facts": json.dumps(digests)}
+        save_file({"weights": torch.tensor([0, 0.25, 1])}, tmp_path / version, metadata)
+    assert load_selection(tmp_path / "1", splats).tolist() == [0, 0.25, 1]
+    with pytest.raises(InputError, match="upgrade"):
+        load_selection(tmp_path / "2", splats)

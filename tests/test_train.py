@@ -9,15 +9,17 @@ import av
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 
 import gs_syncnoise
 from gs_syncnoise import InputError, TrainSettings, edit, load, load_cameras, train, train_scene
 from gs_syncnoise.fitting.training import Trainer
+from gs_syncnoise.formats.captures import read_capture
 from gs_syncnoise.pipeline import resuming
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.scene.sample import true_depth
 from tests import captures
-from tests.scenes import Move, psnr, same_bits
+from tests.scenes import Move, psnr, random_splats, same_bits
 
 CAMERAS = captures.shoot()
 QUICK = TrainSettings(steps=60, size=48, max_splats=2000, lpips=False)
@@ -85,7 +87,7 @@ def test_the_depth_loss_brings_depth_nearer_the_truth(capture):
 
 
 def test_the_result_does_not_depend_on_the_captures_unit_or_frame(capture):
-    given, move = gs_syncnoise.formats.captures.read_capture(capture, 48), Move(2)
+    given, move = read_capture(capture, 48), Move(2)
     shots = [
         replace(
             shot,
@@ -133,6 +135,20 @@ def test_a_stopped_run_goes_on_to_the_same_bits(capture, tmp_path, monkeypatch):
     file.write_bytes(kept[:1000])
     with pytest.raises(InputError, match=r"run\.checkpoint cannot be read as a gs-syncnoise checkpoint"):
         train_scene(capture, QUICK, checkpoint=file)
+
+
+def test_a_version_1_checkpoint_opens(tmp_path):
+    names, splats = ("means", "wxyz", "log_scales", "logit_opacities", "sh_dc", "sh_rest"), random_splats(4)
+    tensors = {
+        f"{group}.{name}": getattr(splats, name).clone() for group in ("free", "slopes", "squares") for name in names
+    }
+    tensors |= {"origins": torch.ones(4, 3), "units": torch.full((4, 1), 2.0), "steps": torch.full((6,), 7.0)}
+    facts = {"identity": {"steps": 60}, "seeds": 3, "step": 7, "curves": {"splats": [[1, 3]]}}
+    save_file(
+        tensors, tmp_path / "a", {"format": "gs-syncnoise checkpoint", "version": "1", "facts": json.dumps(facts)}
+    )
+    state = resuming.Checkpoints(tmp_path / "a", {"steps": 60}).resume(torch.device("cpu"), overwrite=False)
+    assert state.step == 7 and same_bits(state.descent.splats, replace(splats, means=1 + 2 * splats.means))
 
 
 @pytest.mark.slow
@@ -226,7 +242,9 @@ def test_lpips_is_scored(capture):
     assert 0 < fair["lpips"] < rough["lpips"] and rough["ssim"] < fair["ssim"] < 1
 
 
-@pytest.mark.parametrize(("name", "least"), [("bear", 0), ("garden", 0), ("fern", 0), ("door", 0), ("figurine", 0)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("bear", 15), ("garden", 16.5), ("fern", 24), ("door", 28), ("figurine", 15)]
+)
 def test_real_captures(data, name, least):
     assert train_scene(data / "captures" / name, replace(QUICK, steps=100)).facts["scores"]["psnr"] > least
 

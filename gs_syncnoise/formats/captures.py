@@ -67,7 +67,8 @@ def read_points(source: Path) -> Points | None:
             loose = source.parent / "sparse/0/points3D.bin"
             return colmap.loose_points(loose) if loose.is_file() else None
         data = json.loads(source.read_bytes())
-        name = data.get("ply_file_path") if isinstance(data, dict) else "input.ply"  # The INRIA trainer's copy.
+        inrias_copy = "input.ply" if source.name == "cameras.json" else None
+        name = data.get("ply_file_path") if isinstance(data, dict) else inrias_copy
         return _read_cloud(cloud) if (cloud := named_file(source.parent, name or "")).is_file() else None
 
 
@@ -96,7 +97,8 @@ def _best_photos(folder: Path, shots: list[Shot], size: int) -> Pairing:
         pairing = _by_name(names, place, photos) if not any(pairings[0]) else _copies(pairings[0], first, place, photos)
         if not any(pairing) and not shots[0].photo:  # LLFF renames them, in sorted order.
             if any(originals) and len(photos) == len(listed[first]):
-                pairing = list(map(dict(zip(listed[first], photos, strict=True)).get, originals))  # type: ignore[arg-type]
+                renamed = dict(zip(listed[first], photos, strict=True))
+                pairing = [original and renamed[original] for original in originals]
             elif len(photos) == len(shots):
                 pairing = list(photos)
         pairings.append(pairing)

@@ -27,8 +27,11 @@ def read_transforms(data: dict[str, Any], folder: Path) -> list[Shot]:
     entries = [frame | data for frame in data["frames"]]  # As in nerfstudio, the top level wins.
     paths = [named_file(folder, entry.get("file_path", f"view_{index:03d}")) for index, entry in enumerate(entries)]
     photos = [path if path.suffix[1:2].isalpha() else path.with_name(f"{path.name}.png") for path in paths]
+    names = [path.name for path in paths]
+    if len(set(names)) < len(names):  # A rig's cameras number their photos alike, each in its own folder.
+        names = [f"{path.parent.name}/{path.name}" for path in paths]
     shots = []
-    for entry, path, photo in zip(entries, paths, photos, strict=True):
+    for entry, name, photo in zip(entries, names, photos, strict=True):
         if "w" in entry:
             width, height = float(entry["w"]), float(entry["h"])
         else:  # Then all are of one size, so any will do for a picture that is missing.
@@ -38,7 +41,7 @@ def read_transforms(data: dict[str, Any], folder: Path) -> list[Shot]:
         intrinsics = (fx, entry.get("fl_y", fx), entry.get("cx", width / 2), entry.get("cy", height / 2))
         pose = np.array(entry["transform_matrix"], float)
         rotation, position = pose[:3, :3] * [1, -1, -1], pose[:3, 3]
-        shots.append(Shot(path.name, rotation, position, intrinsics, (width, height), *_lens(entry), photo))
+        shots.append(Shot(name, rotation, position, intrinsics, (width, height), *_lens(entry), photo))
     return shots
 
 

@@ -1,6 +1,5 @@
 """The state that the stages of an edit share, and the few moves that they are made of."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -116,9 +115,17 @@ class Studio:
         del self.canvas  # Frees its memory before the next is built.
         self.canvas = Canvas(splats, self.cameras)
 
-    def current(self, views: Sequence[int] | None = None) -> Latents:
-        """The scene as it stands, as the editor sees it."""
-        return self.editor.encode(self.canvas.render(self.splats, views).over(self.original.backdrop))
+    def current(self, views: list[int] | None = None) -> Latents:
+        """The scene as it stands, as the editor sees it.
+
+        Around a frozen selection stands what the editor last drew there. Started from surroundings that its prompt
+        contradicts, it would pull the selection off colour in mending them.
+        """
+        pictures, which = self.canvas.render(self.splats, views).over(self.original.backdrop), views or slice(None)
+        if self.freezes:
+            own = self.reference.mask[which] | (self.soundness(self.edited[which], which) == 0)
+            pictures = pictures.where(own, self.edited[which])
+        return self.editor.encode(pictures)
 
     def condition(self, which: Condition, current: Latents, views: list[int] | slice = slice(None)) -> Latents:
         return current if which == "current" else self.original.latents[views]

@@ -38,10 +38,12 @@ def _main_bodies(means: Float[Tensor, "n 3"], weights: Float[Tensor, " n"]) -> F
     centre, radius = ball(means[weights > 0.5]).split([3, 1])
     places = ((means[rows] - centre) * (_CELLS_PER_RADIUS / radius) + _CELLS / 2).cpu()
     cells = tuple(places.clamp(0, _CELLS - 1).long().T)
-    filled = torch.zeros((_CELLS,) * 3, dtype=torch.bool).index_put(cells, torch.tensor(True))
-    bodies = torch.from_numpy(ndimage.label(filled, np.ones((3, 3, 3)))[0])[cells].long().to(rows.device)
-    sizes = bodies.bincount(weights[rows])
-    return weights.index_fill(0, rows[sizes[bodies] < 0.2 * sizes.max()], 0)
+    # Only splats that are mostly selected join bodies up. The others go with a body that they touch.
+    filled = torch.zeros((_CELLS,) * 3).index_put(cells, (weights[rows] > 0.5).float().cpu(), accumulate=True)
+    bodies = torch.from_numpy(ndimage.label(filled > 0, np.ones((3, 3, 3)))[0]).long()
+    sizes = bodies.flatten().bincount(filled.flatten())
+    main = torch.from_numpy(ndimage.binary_dilation(sizes[bodies] >= 0.2 * sizes.max(), np.ones((3, 3, 3))))
+    return weights.index_fill(0, rows[~main[cells].to(rows.device)], 0)
 
 
 def ball(points: Float[Tensor, "n 3"]) -> Float[Tensor, " 4"]:

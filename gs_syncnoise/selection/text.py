@@ -154,7 +154,7 @@ def _bounds(mask: Bool[Tensor, "h w"]) -> Float[Tensor, " 4"]:
 
 def _inner_points(mask: Bool[Tensor, "h w"]) -> Float[Tensor, "4 2"]:
     """Points well inside the mask and far from each other."""
-    depth = blur(mask.float(), 4)
+    depth = blur(mask.float(), max(0.06 * float(mask.sum()) ** 0.5, 2))
     places = (depth >= 0.9 * depth.max()).nonzero().flip(1).float()
     chosen = [places[(places - places.mean(0)).norm(dim=1).argmin()]]
     for _ in range(3):
