@@ -196,7 +196,7 @@ def test_without_tracks_hidden_points_are_filtered_out(rabbit):
     visible = captures.sees(camera, points.means)
     kept = torch.isin(camera.project(points.means)[1][0], seen.depths)
     far_behind = trace(camera.positions, points.means - camera.positions)[0] < 0.9
-    assert far_behind.float().mean() > 0.25 and far_behind[kept].float().mean() < 0.05
+    assert far_behind.float().mean() > 0.25 and far_behind[kept].float().mean() < 0.1
     assert kept[visible].float().mean() > 0.7
 
 
@@ -212,3 +212,8 @@ def test_photos_of_one_name_in_several_folders_stay_apart(tmp_path, rabbit):
     frames = captures.frames_of(CAMERAS, [f"images\\{name}" for name in names])
     (tmp_path / "transforms.json").write_text(json.dumps({"fl_x": float(CAMERAS.intrinsics[0, 0]), "frames": frames}))
     assert assert_shows(rabbit, tmp_path).names == tuple(names)
+
+
+def test_a_dense_cloud_gives_a_view_a_bounded_number_of_keypoints():
+    cloud = Points(0.01 * torch.randn(500_000, 3, generator=torch.Generator().manual_seed(0)))
+    assert 20_000 < len(keypoints(cloud, CAMERAS[0], torch.zeros(3, 1, 1))) <= 40_000

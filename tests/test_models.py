@@ -116,6 +116,8 @@ def test_lpips_has_its_trained_weights(arc):
 
 
 def test_fused_layers_compute_what_diffusers_do(pocket):
+    # With attention in the autoencoder, as InstructPix2Pix has.
+    pocket = replace(pocket, vae=type(pocket.vae).from_config(pocket.vae.config, mid_block_add_attention=True))
     fused = replace(pocket, unet=copy.deepcopy(pocket.unet), vae=copy.deepcopy(pocket.vae))
     fuse(fused.unet)
     fuse(fused.vae)

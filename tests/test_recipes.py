@@ -195,7 +195,7 @@ class TestPaper:
 
         captions = {"source_caption": "a rabbit", "target_caption": "a tiger"}
         views, clip = edit(anchors__mode="off", rounds__count=0), gs_syncnoise.pipeline.edit.Clip
-        scores = clip(views.settings.anchors.clip_model, torch.device("cpu")).direction(
+        scores = clip(views.settings.anchors.clip_model, torch.device("cpu"), "").direction(
             views.before, views.edited, *captions.values()
         )
         assert edit(**captions).facts["anchors"][0] == scores.argmax()

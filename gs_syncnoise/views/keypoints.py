@@ -11,6 +11,8 @@ from torch import Tensor
 from gs_syncnoise.formats.shots import Points
 from gs_syncnoise.scene.cameras import Cameras
 
+_MOST_TRIED, _MOST_SEEN = 200_000, 40_000
+"""A dense cloud, as from a depth sensor, is thinned to these, or every view would cost as much as all of it."""
 _NEAREST = 8
 _BEHIND = 1.08
 _OFF_COLOUR = 0.35
@@ -41,10 +43,15 @@ def keypoints(points: Points, camera: Cameras, photo: Float[Tensor, "c h w"]) ->
     As in DS-NeRF, whose loss the paper takes, a point's weight is exp(-(error / mean error)^2).
     """
     tracked = points.tracks is not None and camera.names[0] in points.tracks
-    rows = points.tracks[camera.names[0]] if points.tracks and tracked else torch.arange(len(points))
+    rows = (
+        points.tracks[camera.names[0]]
+        if points.tracks and tracked
+        else torch.arange(0, len(points), 1 + len(points) // _MOST_TRIED)
+    )
     (pixels,), (depths,) = camera.project(points.positions[rows])
     places = 2 * pixels / camera.sizes - 1
     inside = (depths > camera.near) & (places.abs() < 1).all(1)
+    inside = inside.nonzero()[:: 1 + int(inside.sum()) // _MOST_SEEN, 0]
     rows, seen = rows[inside], Keypoints(places[inside], depths[inside], depths[inside])
     kept = torch.ones_like(rows, dtype=torch.bool) if tracked else _unhidden(points, rows, seen, photo)
     weights = torch.ones(int(kept.sum()))
