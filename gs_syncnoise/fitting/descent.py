@@ -97,6 +97,20 @@ def view_order(views: int, steps: int, generator: torch.Generator) -> list[int]:
     return torch.cat([torch.randperm(views, generator=generator) for _ in range(-(-steps // views))])[:steps].tolist()
 
 
+class _AtTheEnd(torch.autograd.Function):
+    """A scene's field with its last rows overwritten. Joining the parts anew would copy the whole scene every step."""
+
+    @staticmethod
+    def forward(ctx: Any, whole: Tensor, part: Tensor) -> Tensor:
+        ctx.first = len(whole) - len(part)
+        whole[ctx.first :] = part
+        return whole.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, grad[ctx.first :]
+
+
 def descend(
     splats: Splats,
     cameras: Cameras,
@@ -107,12 +121,14 @@ def descend(
     tick: Tick = no_tick,
 ) -> Splats:
     """Refine a finished scene, on one view a step, with rates that fall to a tenth. Only `rows` move."""
-    moving, fixed = splats[rows], splats[torch.ones_like(splats.opacities, dtype=torch.bool).index_fill(0, rows, False)]
+    fixed = torch.ones_like(splats.opacities, dtype=torch.bool).index_fill(0, rows, False).nonzero()[:, 0]
+    moving, whole = splats[rows], splats[torch.cat([fixed, rows])]
     low, high = ((bound - 0.5) / DC for bound in colour_bounds(moving.colours))
     descent = Descent.of(moving)
 
     def loss_in(index: int, placed: Splats) -> Tensor:
-        return loss(render(Splats.join(fixed, placed), cameras[index]), index)
+        fields = {name: _AtTheEnd.apply(getattr(whole, name), part) for name, part in placed.tensors().items()}
+        return loss(render(whole.with_tensors(fields), cameras[index]), index)
 
     for step, index in enumerate(view_order(len(cameras), steps, generator)):
         pace = min(1, _RATED_STEPS / steps) ** 0.5 * 0.1 ** (step / steps)

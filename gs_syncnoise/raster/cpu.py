@@ -52,7 +52,7 @@ class CpuFootprints(Footprints):
 
     def pairs(self, channels: int) -> np.ndarray:
         """Zeros, with a row for each splat in each tile."""
-        return self.shapes.new_zeros(len(self.members), channels).numpy()
+        return _zeros(self.shapes, len(self.members), channels).numpy()
 
     def by_splat(self, pairs: np.ndarray) -> Float[Tensor, "seen channels"]:
         sums = self.shapes.new_zeros(len(self.rows), pairs.shape[1])
@@ -72,7 +72,7 @@ class _Project(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, by_shapes: Tensor, by_depths: Tensor) -> tuple[Tensor | None, ...]:
         shapes, *fields = ctx.saved_tensors
-        grads = [field.new_zeros(field.shape) for field in fields]
+        grads = [_zeros(field, *field.shape) for field in fields]
         arrays = map(_array, (shapes, by_shapes, by_depths, *grads))
         cpu_projection.project_gradient(tuple(map(_array, fields)), *ctx.setup, *arrays)
         return None, *grads
@@ -91,7 +91,7 @@ class _Sheen(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        grads = [field.new_zeros(field.shape) for field in ctx.saved_tensors]
+        grads = [_zeros(field, *field.shape) for field in ctx.saved_tensors]
         cpu_harmonics.sheen_gradient(*map(_array, ctx.saved_tensors), *ctx.setup, *map(_array, (grad, *grads)))
         return *grads, None
 
@@ -115,6 +115,11 @@ class _Blend(torch.autograd.Function):
         kernels.blend_gradient(_array(shapes), _array(values), *binned, _array(grad), behind, pairs)
         sums = view.by_splat(pairs)
         return sums[:, :6], sums[:, 6:], None
+
+
+def _zeros(like: Tensor, *shape: int) -> Tensor:
+    """NumPy's cost nothing until they are written, and most of a hidden splat's never are."""
+    return torch.from_numpy(np.zeros(shape, _array(like[:0]).dtype))
 
 
 def _array(values: Tensor) -> np.ndarray:

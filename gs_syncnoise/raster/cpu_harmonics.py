@@ -64,7 +64,7 @@ def _gradient_block(
     basis, pulls = np.empty(15), np.zeros(15)
     for row in range(block * _BLOCK, min((block + 1) * _BLOCK, len(means))):
         slot = slots[row]
-        if slot >= 0:
+        if slot >= 0 and (grad[slot, 0] != 0 or grad[slot, 1] != 0 or grad[slot, 2] != 0):
             red, green, blue = grad[slot, 0], grad[slot, 1], grad[slot, 2]
             x, y, z, inverse = _direction(means, row, eye)
             _polynomials(x, y, z, basis)

@@ -1,5 +1,6 @@
 """What every command does around its work: parse the flags, and turn failures into a message and an exit code."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -23,6 +24,8 @@ def parse(kind: type[Flags], name: str, argv: Sequence[str], default: Flags | No
 
 def run(work: Callable[[Sequence[str]], object], argv: Sequence[str] | None) -> int:
     """Print what the work returns as the last line of standard output."""
+    # On Linux, PyTorch then takes large tensors in huge pages, and spends far less time on page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         print(work(sys.argv[1:] if argv is None else argv))
     except (InputError, RunError, OSError) as error:
