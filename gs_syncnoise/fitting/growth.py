@@ -15,13 +15,15 @@ from gs_syncnoise.fitting.looks import as_recolouring
 from gs_syncnoise.fitting.settings import ShapeSettings
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.pictures import Maps, Pictures
-from gs_syncnoise.views.matches import Surfaces
+from gs_syncnoise.views.matches import Surfaces, nearest_views
 
 _GRID = 128
 """Views are compared at about this size, and a voxel is about one of those pixels."""
 _MAX_VOXELS = 128
 _LEAST_VIEWS, _LEAST_VOXELS = 5, 60
 _CONTRAST = 0.15
+_PARTNERS = 23
+"""Views asked whether a pixel is paint. Asking all would cost the square of their number."""
 
 
 class _Witnesses:
@@ -50,7 +52,7 @@ class _Witnesses:
             usual = float(surprise[:, None][region].median().nan_to_num(0))
             self.new |= region & (surprise[:, None] > max(_CONTRAST, 3 * usual))
         # Paint: other views see the same colour on the same surface.
-        matches = surfaces.matches(grid)
+        matches = surfaces.matches(grid, nearest_views(cameras)[:, :_PARTNERS])
         paint = (matches.from_others(self.colours) - self.colours).norm(dim=1, keepdim=True) < _CONTRAST
         self.unexplained = self.new & ~(paint & (matches.matched > 0))
 
