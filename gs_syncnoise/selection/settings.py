@@ -9,7 +9,7 @@ from gs_syncnoise.support.settings import CHECKED
 def _has_words(text: str) -> str:
     if not text.strip():
         raise ValueError('name an object, as in "the bear"')
-    return text.strip()
+    return " ".join(text.split())
 
 
 Description = Annotated[str, AfterValidator(_has_words)]
