@@ -46,7 +46,7 @@ def read_capture(folder: Path, size: int) -> Capture | None:
     if source.name == POSES:
         found = [replace(shot, name=shot.photo.name) for shot in found if shot.photo]
     missing = tuple(shot.name for shot, photo in zip(shots, photos, strict=True) if not photo)
-    return Capture(found, points and points.where(points.positions.isfinite().all(1)), missing)
+    return Capture(found, points and points.finite(), missing)
 
 
 def _read(source: Path) -> tuple[list[Shot], Points | None]:

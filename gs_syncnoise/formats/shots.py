@@ -46,6 +46,9 @@ class Points:
     def __len__(self) -> int:
         return len(self.positions)
 
+    def finite(self) -> Points:
+        return self.where(self.positions.isfinite().all(1))
+
     def where(self, kept: Tensor) -> Points:
         renumbered = kept.cumsum(0) - 1
         tracks = self.tracks and {name: renumbered[rows[kept[rows]]] for name, rows in self.tracks.items()}

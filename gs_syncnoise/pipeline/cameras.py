@@ -81,5 +81,5 @@ def cameras_for(
 
 
 def _usable(points: Points | None) -> Points | None:
-    points = points and points.where(points.positions.isfinite().all(1))
+    points = points and points.finite()
     return points if points and len(points) >= _FEWEST_POINTS else None

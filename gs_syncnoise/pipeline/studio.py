@@ -25,8 +25,8 @@ from gs_syncnoise.support.seeds import Seeds
 from gs_syncnoise.views.matches import Surfaces
 
 Flags = Bool[Tensor, " n"]
-_OUTLINE_PIXELS, _ON_OUTLINE, _OUTSIDE = 2, 0.05, 1.0
-"""This near a selection's outline a pixel mixes both sides, so it has this weight; then the weight of one outside."""
+_OUTLINE_PIXELS, _ON_OUTLINE = 2, 0.05
+"""This near a selection's outline a pixel mixes both sides, so it has this weight."""
 
 
 def backdrop_for(frames: Frames) -> float:
@@ -160,7 +160,7 @@ class Studio:
         region = inside.maximum(_ON_OUTLINE * mask)
         targets = read_edit(edited.nan_to_num(0, 0, 0), *unedited, region, self.editor.stride, keep)
         pictures = targets.pictures.where(mask, frames.rgb.clamp(max=1))
-        return replace(targets, pictures=pictures, weights=sound * (region + _OUTSIDE * outside))
+        return replace(targets, pictures=pictures, weights=sound * (region + outside))
 
     def all_targets(self) -> Targets:
         """Every view's latest edit. Views that disagree would average to a blur, so the clearest of them prevails."""
