@@ -16,7 +16,7 @@ test: .venv/installed .venv/node_modules
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable ".[cuda,dev]"
+	$(BIN)/pip install --editable ".[batch,cuda,dev,viewer]"
 	touch $@
 
 # An independent reader for the files that we write. Without npm, its tests skip.

@@ -6,9 +6,12 @@ from importlib import import_module
 
 COMMANDS = {
     "edit": "edit a splat file from a text prompt",
+    "view": "edit a splat file in the browser",
     "train": "train splats from a capture, photos or a video",
     "render": "draw a splat file as stills, depth or a video",
     "convert": "write a splat file in another format",
+    "evaluate": "score an edit",
+    "batch": "train, edit and score many scenes",
     "sample": "write the sample scene",
 }
 

@@ -1,6 +1,5 @@
 """The `edit` command."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +9,11 @@ from typing import Annotated
 import tyro
 
 from gs_syncnoise.models.phrases import understood
-from gs_syncnoise.pipeline.presets import Preset, load_settings
+from gs_syncnoise.pipeline.presets import Preset, settings_in
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.report.outputs import Outputs
 from gs_syncnoise.support import command
-from gs_syncnoise.support.errors import InputError, SceneError
+from gs_syncnoise.support.errors import InputError
 from gs_syncnoise.support.files import check_outputs
 
 
@@ -49,19 +48,9 @@ class Flags:
     """Show only warnings and errors."""
 
 
-def _parse(argv: Sequence[str]) -> Flags:
-    """The preset and the file come first, as they set the defaults of the other flags."""
-    early = argparse.ArgumentParser("gs-syncnoise edit", add_help=False, allow_abbrev=False)
-    early.add_argument("--preset", default="default")
-    early.add_argument("--config")
-    known = early.parse_known_args(argv)[0]
-    defaults = Flags(tyro.MISSING, tyro.MISSING, load_settings(known.preset, known.config))
-    return command.parse(Flags, "edit", argv, defaults)
-
-
 def _check_saving(flags: Flags, file: Path, outputs: Outputs) -> None:
     settings = flags.settings
-    if not (settings.select or settings.box or settings.masks or settings.selection):
+    if not settings.selects:
         raise InputError("--save-selection has nothing to save. Add --select, --box, --masks or --selection.")
     others = (flags.ply, flags.cameras, flags.config, settings.selection, *outputs.paths)
     if any(file.resolve() == other.resolve() for other in others if other):
@@ -70,45 +59,29 @@ def _check_saving(flags: Flags, file: Path, outputs: Outputs) -> None:
 
 
 def _edit(argv: Sequence[str]) -> Path:
-    flags = _parse(argv)
+    flags = command.parse(Flags, "edit", argv, Flags(tyro.MISSING, tyro.MISSING, settings_in(argv)))
     understood(flags.settings.model, flags.prompt)
     outputs = Outputs.plan(flags.ply, flags.prompt, flags.out, flags.dry_run, flags.overwrite, flags.cameras)
     outputs.sparing([flags.config, flags.settings.selection])
     if flags.save_selection:
         _check_saving(flags, flags.save_selection, outputs)
 
-    from gs_syncnoise import cameras_for, edit_scene, load, load_cameras, save_selection
-    from gs_syncnoise.formats.cameras import cameras_beside
-    from gs_syncnoise.formats.splats.files import check_storable
-    from gs_syncnoise.report.writing import write_run
+    from gs_syncnoise.pipeline.on_files import edit_file
     from gs_syncnoise.support.progress import Progress
 
     progress = Progress(flags.quiet)
-    splats = load(flags.ply, progress)
-    if outputs.scene:
-        check_storable(splats, outputs.scene)
-    source = flags.cameras
-    if source is None and flags.settings.up is None and (source := cameras_beside(flags.ply, flags.settings.views)):
-        progress.show(f"Using the cameras in {source}. To have views placed instead, give --up.")
-    try:
-        if source is None or flags.trust_cameras:
-            cameras = load_cameras(source) if source else None
-        else:
-            cameras = cameras_for(splats, source, flags.ply, progress=progress)
-        edit = edit_scene(
-            splats,
-            flags.prompt,
-            flags.settings,
-            cameras=cameras,
-            device=flags.device,
-            dry_run=flags.dry_run,
-            progress=progress,
-        )
-    except SceneError as error:
-        raise InputError(f"{flags.ply}{f' with {source}' if source else ''}: {error}") from error
-    write_run(edit, flags.ply, outputs, progress)
-    if flags.save_selection and edit.selection is not None:
-        save_selection(edit.selection, splats, flags.save_selection, flags.overwrite)
+    edit_file(
+        flags.ply,
+        flags.prompt,
+        flags.settings,
+        outputs,
+        cameras=flags.cameras,
+        trust_cameras=flags.trust_cameras,
+        selection_out=flags.save_selection,
+        overwrite=flags.overwrite,
+        device=flags.device,
+        progress=progress,
+    )
     if outputs.scene:
         progress.show(f"The report is {outputs.page}")
     return outputs.scene or outputs.page

@@ -8,7 +8,6 @@ from pathlib import Path
 import tyro
 
 from gs_syncnoise.support import command
-from gs_syncnoise.support.errors import InputError, SceneError
 
 
 @dataclass(frozen=True)
@@ -42,17 +41,15 @@ class Flags:
 def _render(argv: Sequence[str]) -> Path:
     flags = command.parse(Flags, "render", argv)
 
-    from gs_syncnoise import cameras_for, load, load_cameras
+    from gs_syncnoise import load
+    from gs_syncnoise.pipeline.cameras import given_cameras, naming
     from gs_syncnoise.pipeline.render import render_to_files
     from gs_syncnoise.support.progress import Progress
 
     progress = Progress(flags.quiet)
     splats = load(flags.ply, progress)
-    try:
-        if flags.cameras is None or flags.trust_cameras:
-            cameras = load_cameras(flags.cameras) if flags.cameras else None
-        else:
-            cameras = cameras_for(splats, flags.cameras, flags.ply, any_views=True, progress=progress)
+    with naming(flags.ply, flags.cameras):
+        cameras = given_cameras(splats, flags.cameras, flags.ply, flags.trust_cameras, progress, any_views=True)
         render_to_files(
             splats,
             flags.out,
@@ -65,8 +62,6 @@ def _render(argv: Sequence[str]) -> Path:
             overwrite=flags.overwrite,
             progress=progress,
         )
-    except SceneError as error:
-        raise InputError(f"{flags.ply}{f' with {flags.cameras}' if flags.cameras else ''}: {error}") from error
     return flags.out
 
 

@@ -37,21 +37,11 @@ def _train(argv: Sequence[str]) -> Path:
     flags = command.parse(Flags, "train", argv)
     outputs = Outputs.for_training(flags.data, flags.out, flags.overwrite)
 
-    from gs_syncnoise import train_scene
-    from gs_syncnoise.report.writing import write_training
+    from gs_syncnoise.pipeline.on_files import train_file
     from gs_syncnoise.support.progress import Progress
 
     progress = Progress(flags.quiet)
-    trained = train_scene(
-        flags.data,
-        flags.settings,
-        device=flags.device,
-        checkpoint=outputs.checkpoint,
-        overwrite=flags.overwrite,
-        progress=progress,
-    )
-    write_training(trained, flags.data, outputs, progress)
-    outputs.checkpoint.unlink(missing_ok=True)
+    train_file(flags.data, flags.settings, outputs, flags.device, progress)
     progress.show(f"The report is {outputs.page}")
     return flags.out
 

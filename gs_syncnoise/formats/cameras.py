@@ -53,19 +53,29 @@ def is_run_file(source: Path) -> bool:
     )
 
 
+def run_beside(scene: Path, command: str | None = None) -> Path | None:
+    """The run file that was written with a scene, by `command` if one is named."""
+    record = (scene if scene.name else scene.absolute()).with_suffix(".json")
+    with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
+        run = json.loads(record.read_bytes())
+        whole = run["format"] == RUN_FORMAT and run["cameras"] and run["settings"]
+        if whole and command in (None, run.get("command", "edit")):
+            return record
+    return None
+
+
 def cameras_beside(scene: Path, wanted: int) -> Path | None:
     """The cameras left with a scene: our run file, or cameras.json where the INRIA trainer and its forks put it.
 
     An earlier edit that kept to fewer than `wanted` of the views on offer, such as a preview, is passed over. So is
     one of a selection, whose views show little else.
     """
-    record, folders = scene.with_suffix(".json"), scene.absolute().parents
-    with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
+    if record := run_beside(scene):
         run = json.loads(record.read_bytes())
         held = len(run["cameras"])
-        enough = held >= wanted or held < run["settings"].get("views", math.inf)
-        if run["format"] == RUN_FORMAT and enough and not run.get("selected"):
+        if (held >= wanted or held < run["settings"].get("views", math.inf)) and not run.get("selected"):
             return record
+    folders = scene.absolute().parents
     if len(folders) > 2 and folders[0].name.startswith("iteration_") and folders[1].name == "point_cloud":
         return found if (found := folders[2] / "cameras.json").is_file() else None
     return None

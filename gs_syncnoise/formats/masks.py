@@ -1,6 +1,5 @@
 """Masks that a user drew: pictures named like the views."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,12 @@ from jaxtyping import Float
 from PIL import ImageOps
 from torch import Tensor
 
-from gs_syncnoise.formats.names import still_stems
+from gs_syncnoise.formats.names import still_stems, view_key
 from gs_syncnoise.formats.photos import list_photos, open_photo
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.support.errors import InputError
 
 _SIZE, _MOST = 512, 48
-_ENDINGS = r"(\.(jpe?g|png|webp|tiff?|bmp)|[._ -]mask)+$"
 
 
 def read_masks(folder: Path, cameras: Cameras) -> tuple[Cameras, list[Float[Tensor, "1 h w"]], list[str]]:
@@ -25,8 +23,8 @@ def read_masks(folder: Path, cameras: Cameras) -> tuple[Cameras, list[Float[Tens
     if not files:
         raise InputError(f"{folder} is not a folder with pictures in it. Give --masks PNG files named like the views.")
     names = (*enumerate(still_stems(cameras.names)), *enumerate(cameras.names))
-    views = {_key(name): index for index, name in names}
-    keyed = {file: _key(file.relative_to(folder).as_posix()) for file in files}
+    views = {view_key(name): index for index, name in names}
+    keyed = {file: view_key(file.relative_to(folder).as_posix()) for file in files}
     known = [file for file in files if keyed[file] in views]
     if not known:
         raise InputError(
@@ -38,10 +36,6 @@ def read_masks(folder: Path, cameras: Cameras) -> tuple[Cameras, list[Float[Tens
     chosen = cameras[[views[keyed[file]] for file in used]].resized(_SIZE)
     masks = [_read(file, camera) for file, camera in zip(used, chosen, strict=True)]
     return chosen, masks, [file.name for file in files if keyed[file] not in views]
-
-
-def _key(name: str) -> str:
-    return re.sub(_ENDINGS, "", name.casefold())
 
 
 def _read(file: Path, camera: Cameras) -> Float[Tensor, "1 h w"]:

@@ -27,6 +27,11 @@ def scene_file(path: Path) -> Path:
     raise InputError(f"{path} is a folder. {f'You probably meant {meant}.' if meant else 'Give a splat file.'}")
 
 
+def is_stills(path: Path) -> bool:
+    """Whether this is a folder of pictures, and not a SOG scene's folder of textures."""
+    return path.is_dir() and not ((path / "meta.json").is_file() and any(path.glob("means_l.*")))
+
+
 def splats_near(file: Path) -> Path | None:
     """A trainer's last output in the folder of a file that was given in its place."""
     for pattern in ("point_cloud/iteration_*/point_cloud.ply", "ply/point_cloud_*.ply", "splat.ply"):
@@ -48,3 +53,8 @@ def still_stems(cameras: Sequence[str]) -> list[str]:
         taken |= {stem.casefold(), f"{stem}.depth".casefold()}
         stems.append(stem)
     return stems
+
+
+def view_key(name: str) -> str:
+    """What a view and the pictures of it have in common, whatever their case and endings."""
+    return re.sub(r"(\.(jpe?g|png|webp|tiff?|bmp)|[._ -]mask)+$", "", name.casefold())

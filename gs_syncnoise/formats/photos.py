@@ -45,17 +45,17 @@ def develop(shot: Shot, size: int) -> tuple[Shot, Photo]:
     assert shot.photo
     with open_photo(shot.photo) as image:
         turns = _QUARTER_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0)
-        if not _same_shape(image.size, shot.size):
+        if not same_shape(image.size, shot.size):
             # Poses refer to the pixels as stored, unless they were found by a program that heeds EXIF.
             image, turns = ImageOps.exif_transpose(image), 0
-        if not _same_shape(image.size, shot.size):
+        if not same_shape(image.size, shot.size):
             raise InputError(
                 f"{shot.photo} is {image.width} x {image.height}, but its camera is {shot.size[0]:g} x "
                 f"{shot.size[1]:g}. It was cropped or turned after its pose was found: use the original."
             )
         size = min(size, max(image.size))
         reduced = _with_longer_side(image.size, size)
-        photo = _pixels(image, reduced)
+        photo = resampled(image, reduced)
     shot = replace(shot, intrinsics=_scaled(shot.intrinsics, shot.size, reduced), size=reduced)
     shot, photo = _undistorted(shot, photo)
     for _ in range(turns):
@@ -65,9 +65,9 @@ def develop(shot: Shot, size: int) -> tuple[Shot, Photo]:
     return shot, photo.rot90(-turns, (1, 2)).contiguous()
 
 
-def _same_shape(pixels: tuple[float, float], camera: tuple[float, float]) -> bool:
+def same_shape(pixels: tuple[float, float], camera: tuple[float, float], slack: float = 0.005) -> bool:
     """Reduced copies are rounded to whole pixels."""
-    return abs(pixels[0] * camera[1] / (pixels[1] * camera[0]) - 1) < 0.005 + 1.5 / min(*pixels, *camera)
+    return abs(pixels[0] * camera[1] / (pixels[1] * camera[0]) - 1) < slack + 1.5 / min(*pixels, *camera)
 
 
 def _with_longer_side(shape: tuple[int, int], size: int) -> tuple[int, int]:
@@ -79,7 +79,7 @@ def _scaled(intrinsics: Intrinsics, old: tuple[float, float], new: tuple[float, 
     return fx * across, fy * down, cx * across, cy * down
 
 
-def _pixels(image: Image.Image, size: tuple[int, int]) -> Photo:
+def resampled(image: Image.Image, size: tuple[int, int]) -> Photo:
     draft = image.draft(None, (2 * size[0], 2 * size[1]))  # A JPEG decodes much faster at a fraction of its size.
     if image.mode.startswith("I"):  # 16-bit grey, which a conversion would clip to white.
         image = image.point(lambda value: value / 257)

@@ -1,10 +1,14 @@
 """How much of an edit's pattern, and of the scan's own detail, is in the splats."""
 
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
 from gs_syncnoise.metrics.fidelity import ssim
 from gs_syncnoise.support.pictures import Pictures, blur, luminance
+
+_STRONG = 0.2
+"""Contrast is cut off here, or outlines would count for more than all the texture."""
 
 
 def pattern_strength(edited: Pictures, original: Pictures) -> tuple[float, float]:
@@ -35,3 +39,22 @@ def luminance_ssim(first: Pictures, second: Pictures) -> float:
     return sum(
         float(ssim(*(luminance(view[None]) for view in pair))) for pair in zip(first, second, strict=True)
     ) / len(first)
+
+
+def detail_kept(original: Pictures, edited: Pictures, masks: Bool[Tensor, "views 1 h w"] | None) -> float | None:
+    """How much of the original's fine contrast is still there: 1 for all, 0 for none. None if it had none.
+
+    It is the slope of the edit's contrast against the original's. So a blur lowers it, while a change of brightness
+    or a new pattern laid on top hardly does.
+    """
+
+    def contrast(picture: Tensor) -> Tensor:
+        smooth = blur(grey := luminance(picture[None]), 1.5)
+        return ((grey - smooth) / (smooth + 0.02)).clamp(-_STRONG, _STRONG)
+
+    shared = total = 0.0
+    for view, (before, after) in enumerate(zip(original, edited, strict=True)):
+        old = contrast(before) * (1 if masks is None else masks[view])
+        shared += float((old * contrast(after)).sum())
+        total += float(old.square().sum())
+    return shared / total if total > 1e-10 * original.numel() else None

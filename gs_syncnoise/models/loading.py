@@ -9,6 +9,7 @@ import torch
 
 from gs_syncnoise.models.editor import Pix2Pix
 from gs_syncnoise.models.fusing import fuse
+from gs_syncnoise.models.keeping import kept
 from gs_syncnoise.models.phrases import DEFAULT_EDITOR, local_folder
 from gs_syncnoise.support.devices import choose_device
 from gs_syncnoise.support.errors import InputError, first_line
@@ -30,10 +31,14 @@ def load_editor(model: str = DEFAULT_EDITOR, device: str | torch.device | None =
 
     The checkpoint's safety checker is not loaded: it answers with black pictures, which would be fitted as an edit.
     """
+    chosen = choose_device(device)
+    return kept(("editor", model, chosen), lambda: _load(model, chosen))
+
+
+def _load(model: str, device: torch.device) -> Pix2Pix:
     from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
     from transformers import CLIPTextModel, CLIPTokenizer
 
-    device = choose_device(device)
     dtype = torch.float16 if device.type != "cpu" else torch.float32
     cure = (
         "Check the name and your connection, give --model a folder that holds a diffusers InstructPix2Pix "

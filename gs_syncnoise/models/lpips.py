@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from gs_syncnoise.models.keeping import kept
 from gs_syncnoise.models.loading import loading
 
 BACKBONE = "timm/vgg16.tv_in1k"
@@ -12,6 +13,10 @@ BACKBONE = "timm/vgg16.tv_in1k"
 
 def load_lpips(device: torch.device, cure: str) -> Callable[[Tensor, Tensor], Tensor]:
     """A function from two batches of pictures, at least 16 px a side, to their mean distance."""
+    return kept(("lpips", device), lambda: _load(device, cure))
+
+
+def _load(device: torch.device, cure: str) -> Callable[[Tensor, Tensor], Tensor]:
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
     from torchmetrics.functional.image.lpips import _LPIPS  # The public class fetches a pickle from another host.

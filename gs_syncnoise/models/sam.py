@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
+from gs_syncnoise.models.keeping import kept
 from gs_syncnoise.models.loading import hushed, loading
 
 SIZE = 512
@@ -58,3 +59,7 @@ class Sam:
     def _masks(self, embedding: Tensor, **prompts: Any) -> tuple[Tensor, Tensor]:
         output = self.model(image_embeddings=embedding, **prompts)
         return output.pred_masks[0].flatten(0, 1), output.iou_scores.flatten()
+
+
+def load_sam(name: str, device: torch.device) -> Sam:
+    return kept(("sam", name, device), lambda: Sam(name, device))

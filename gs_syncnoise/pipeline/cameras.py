@@ -1,18 +1,21 @@
 """A camera file's cameras, in the frame of a scene."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 import torch
 
-from gs_syncnoise.formats.cameras import is_run_file, load_cameras, locate
+from gs_syncnoise.formats.cameras import cameras_beside, is_run_file, load_cameras, locate
 from gs_syncnoise.formats.captures import read_points
 from gs_syncnoise.formats.frames import default_frames, saved_frames
 from gs_syncnoise.formats.shots import Points
+from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.viewpoints import drawable_part
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
-from gs_syncnoise.support.errors import SceneError
+from gs_syncnoise.support.errors import InputError, SceneError
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.views.agreement import detail_seen, gap
 from gs_syncnoise.views.probes import sketch
@@ -78,6 +81,32 @@ def cameras_for(
         raise SceneError(f"{share}, {_CURE}")
     progress.warn(f"Check the views: {share}, and may be in another frame.")
     return cameras
+
+
+def camera_source(scene: Path, given: Path | None, settings: EditSettings, progress: Progress) -> Path | None:
+    """Where an edit of this file takes its cameras from. None if they are to be placed."""
+    if given is None and settings.up is None and (given := cameras_beside(scene, settings.views)):
+        progress.show(f"Using the cameras in {given}. To have views placed instead, give --up.")
+    return given
+
+
+def given_cameras(
+    splats: Splats, source: Path | None, scene: Path, trust: bool, progress: Progress, any_views: bool = False
+) -> Cameras | None:
+    if source is None:
+        return None
+    return load_cameras(source) if trust else cameras_for(splats, source, scene, any_views=any_views, progress=progress)
+
+
+@contextmanager
+def naming(scene: Path | None, cameras: str | PathLike[str] | None) -> Iterator[None]:
+    """Put the files' names on what the block finds wrong with their contents."""
+    try:
+        yield
+    except SceneError as error:
+        if scene is None:
+            raise
+        raise InputError(f"{scene}{f' with {cameras}' if cameras else ''}: {error}") from error
 
 
 def _usable(points: Points | None) -> Points | None:

@@ -1,32 +1,30 @@
 """The edit, from splats and a prompt to splats."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from gs_syncnoise.fitting.canvas import Canvas
-from gs_syncnoise.models.clip import Clip
+from gs_syncnoise.models.clip import Clip, load_clip
 from gs_syncnoise.models.editor import Editor
 from gs_syncnoise.models.loading import load_editor
 from gs_syncnoise.models.lpips import load_lpips
 from gs_syncnoise.models.phrases import understood
 from gs_syncnoise.models.relay import Relay
 from gs_syncnoise.pipeline import anchors, stages
+from gs_syncnoise.pipeline.planning import plan_edit
 from gs_syncnoise.pipeline.result import Blend, Edit
-from gs_syncnoise.pipeline.selecting import select, stated_selection
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.studio import Studio, backdrop_for
-from gs_syncnoise.pipeline.viewpoints import Viewpoints, drawable_part
-from gs_syncnoise.raster.render import Frames, drawing_device, render
+from gs_syncnoise.pipeline.viewpoints import drawable_part
+from gs_syncnoise.raster.render import Frames, render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.selection.edges import cut_along, outline
 from gs_syncnoise.support.devices import choose_device, peak_memory
-from gs_syncnoise.support.errors import InputError
 from gs_syncnoise.support.pictures import blur
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.views.matches import Surfaces
@@ -58,12 +56,9 @@ def edit_scene(
         settings = replace(settings, model=editor.name)
     phrase = understood(settings.model, prompt)
     editing = editor.device if editor else choose_device(device)
-    stated = stated_selection(splats, settings, selection)
-    device = drawing_device(editing, progress)
-    scene, rows = drawable_part(splats, progress).to(device), splats.drawable().cpu()
-    views, weights, facts = _set_up(scene, None if stated is None else stated[rows], cameras, settings, progress)
+    scene, weights, selection, views, facts = plan_edit(splats, settings, cameras, selection, editing, progress)
+    device = scene.device
     facts |= {"device": str(editing), "unet_forwards": 0, "seconds": progress.seconds, "notes": progress.notes}
-    selection = None if weights is None else torch.zeros(len(splats)).index_put((rows,), weights.cpu())
     chosen = None if weights is None else weights > 0.5
 
     if dry_run:
@@ -104,34 +99,6 @@ def edit_scene(
     return Edit(result, blend, prompt, settings, views, before, edited, shown, facts, selection, masks)
 
 
-def _set_up(
-    scene: Splats, stated: Tensor | None, cameras: Cameras | None, settings: EditSettings, progress: Progress
-) -> tuple[Cameras, Tensor | None, dict[str, Any]]:
-    """The views to edit, the selection if there is one, and what was found on the way."""
-    count, weights = settings.views, None
-    with progress.stage("Looking at the scene"):
-        viewpoints = Viewpoints(scene, cameras, count, settings.up, progress)
-    if stated is not None or settings.select or settings.masks:
-        weights = select(scene, stated, viewpoints, settings, progress)
-    elif settings.invert:
-        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")
-    with progress.stage("Choosing views"):
-        views = (
-            viewpoints.of_scene(count)
-            if weights is None
-            else viewpoints.of_part(weights > 0.5, count, settings.local.frame)
-        )
-    if len(views) < count:
-        subject = "scene" if weights is None else "selection"
-        progress.note(f"There are only {len(views)} views, as no more of the cameras see the {subject}.")
-    rig, selected = viewpoints.rig, None if weights is None else int((weights > 0.5).sum())
-    return (
-        views,
-        weights,
-        {"scene_kind": rig and rig.scene.kind, "up": rig and tuple(rig.up.tolist()), "selected": selected},
-    )
-
-
 def _look(
     scene: Splats, chosen: Tensor | None, views: Cameras, settings: EditSettings, progress: Progress
 ) -> tuple[Tensor, Tensor | None, float]:
@@ -146,7 +113,7 @@ def _look(
 def _load_judges(settings: EditSettings, device: torch.device) -> tuple[Clip | None, stages.Lpips]:
     """CLIP and LPIPS, where the settings call for them."""
     ranks_by_clip = settings.anchors.mode == "warp" or (settings.anchors.mode != "off" and settings.target_caption)
-    clip = Clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
+    clip = load_clip(settings.anchors.clip_model, device, "--anchors.clip-model") if ranks_by_clip else None
     cure = "Check your connection, or pass --fit.lpips-weight 0."
     return clip, load_lpips(device, cure) if settings.fit.lpips_weight else None
 

@@ -1,4 +1,4 @@
-"""What an edit and a training run give back."""
+"""What an edit, a training run and an evaluation give back."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from gs_syncnoise.pipeline.score_settings import ScoreSettings
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.train_settings import TrainSettings
 from gs_syncnoise.raster.render import Frames
@@ -31,7 +32,7 @@ class Blend:
         """The original's rows in their order, then those that the edit added."""
         if strength == 0:
             return self.original
-        mixed = self.end if strength == 1 else _between(self.start, self.end, strength)
+        mixed = self.end if strength == 1 else between(self.start, self.end, strength)
         if len(self._rows) < len(self.original):
             mixed = Splats.join(self.original.with_rows(self._rows, mixed[: len(self._rows)]), mixed[len(self._rows) :])
         return replace(mixed, extras=self._extras)
@@ -50,7 +51,7 @@ class Blend:
         return np.concatenate([self.original.extras, self.original.extras[nearest]])
 
 
-def _between(start: Splats, end: Splats, share: float) -> Splats:
+def between(start: Splats, end: Splats, share: float) -> Splats:
     """Opacity is mixed as it is seen, so that a new shape fades in. A value that did not change keeps its bits."""
     firsts, lasts = start.tensors(), end.tensors()
     mixed = {name: first.lerp(lasts[name], share) for name, first in firsts.items()}
@@ -100,3 +101,18 @@ class Trained:
     samples: list[Sample]
     facts: dict[str, Any]
     """The held-out photos and their scores, curves, stage times, peak memory, and notes."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    values: dict[str, float | None]
+    """Every measure by name. None if it could not be computed."""
+    missing: dict[str, str]
+    """For each of those, the reason."""
+    settings: ScoreSettings
+    cameras: Cameras | None
+    """The views that were scored, in order. None for two folders of pictures."""
+    before: Pictures
+    after: Pictures
+    facts: dict[str, Any]
+    """The models used, the views' names and size, stage times, and notes."""

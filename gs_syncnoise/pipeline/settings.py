@@ -10,12 +10,14 @@ from pydantic import Field, model_validator, with_config
 from gs_syncnoise.diffusion.settings import AlignSettings
 from gs_syncnoise.fitting.settings import FitSettings, ShapeSettings
 from gs_syncnoise.models.phrases import DEFAULT_EDITOR
-from gs_syncnoise.selection.settings import Box, Description, LocalSettings
+from gs_syncnoise.selection.settings import Box, Click, Description, LocalSettings
 from gs_syncnoise.support.settings import CHECKED, Count, NotNegative, Share, Steps, Timestep, Up
 from gs_syncnoise.views.settings import MatchSettings
 
 Condition = Literal["original", "current"]
 Views = Annotated[int, Field(ge=1, le=1000)]
+SELECTING = ("select", "clicks", "box", "masks", "selection")
+"""The settings that make a selection."""
 
 
 @with_config(CHECKED)
@@ -105,6 +107,8 @@ class EditSettings:
     """What the scene shows. With --target-caption, CLIP picks the anchors."""
     target_caption: str | None = None
     """What the edited scene should show."""
+    clicks: Annotated[tuple[Click, ...], Field(max_length=100)] = ()
+    """Edit only the objects on these lines of sight, as the viewer gives them: X Y Z of an eye, then of a target."""
     soft_mask: bool = False
     """With no selection, fade the text guidance away from the splats, into empty space (Eq. 6)."""
     local: LocalSettings = LocalSettings()
@@ -115,6 +119,10 @@ class EditSettings:
     anchors: AnchorSettings = AnchorSettings()
     fit: FitSettings = FitSettings()
     rounds: RoundSettings = RoundSettings()
+
+    @property
+    def selects(self) -> bool:
+        return any(getattr(self, name) for name in SELECTING)
 
     @model_validator(mode="after")
     def _consistent(self) -> "EditSettings":

@@ -1,5 +1,6 @@
 """Rendered frames as stills and video."""
 
+import io
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,8 @@ from torch import Tensor
 
 from gs_syncnoise.formats.names import still_stems
 from gs_syncnoise.raster.render import Frames
-from gs_syncnoise.support.pictures import to_image
+from gs_syncnoise.scene.cameras import spread
+from gs_syncnoise.support.pictures import Pictures, to_image
 
 FRAME_RATE = 24
 
@@ -43,6 +45,20 @@ def write_video(frames: Iterable[Frames], path: Path, depth: bool) -> None:
             picture = torch.cat([frame.rgb[0], shaded_depth(frame, typical)], 2) if depth else frame.rgb[0]
             container.mux(stream.encode(av.VideoFrame.from_image(to_image(picture))))
         container.mux(stream.encode())
+
+
+def jpeg(picture: Tensor) -> bytes:
+    file = io.BytesIO()
+    to_image(picture).save(file, "JPEG", quality=88)
+    return file.getvalue()
+
+
+def before_and_after(before: Pictures, after: Pictures) -> Tensor:
+    """Three views at a small size, the original above the edit."""
+    views = spread(len(before), 3)
+    pairs = torch.cat([before[views], after[views]], 2)
+    scale = min(256 / max(before.shape[2:]), 1)
+    return torch.cat(list(torch.nn.functional.interpolate(pairs, scale_factor=scale, mode="area")), 2)
 
 
 def highlighted(picture: Tensor, mask: Tensor) -> Tensor:

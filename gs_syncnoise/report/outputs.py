@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -35,14 +35,9 @@ class Outputs:
         file = scene_file(source)
         if not file.is_file():
             raise InputError(f"{source} does not exist. Give --ply a splat file.")
-        source = file.absolute().parent if file.name == "meta.json" else file
+        folder, stem = home_and_stem(file)
         if out is None:
-            words = _clipped("-".join(re.findall(r"\w+", prompt.lower())), 60) or "edited"
-            stems = (
-                f"{_clipped(source.stem.removesuffix('.compressed'), 150)}-{words}{f'-{number}' if number > 1 else ''}"
-                for number in count(1)
-            )
-            choices = (named(source.with_name(f"{stem}.ply")) for stem in stems)
+            choices = (named(folder / f"{name}.ply") for name in numbered(f"{stem}-{slug(prompt) or 'edited'}"))
             outputs = next(choice for choice in choices if not any(path.exists() for path in choice.paths))
         else:
             format_of(out)
@@ -68,6 +63,34 @@ class Outputs:
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.scene, self.record, self.page) if path]
+
+
+def scores_file(original: Path, edited: Path, out: Path | None) -> Path:
+    for flag, side in (("--original", original), ("--edited", edited)):
+        if not side.exists():
+            raise InputError(f"{side} does not exist. Give {flag} a splat file or a folder of pictures.")
+    if out is None:
+        folder, stem = home_and_stem(edited)
+        return next(file for name in numbered(stem) if not (file := folder / f"{name}.scores.json").exists())
+    if out.suffix.lower() != ".json":
+        raise InputError(f"{out}: scores are written as JSON. Give --out a name such as scores.json.")
+    return out
+
+
+def home_and_stem(source: Path) -> tuple[Path, str]:
+    """Where files that are named after a scene or a folder go, and how their names start."""
+    if source.name in ("", "..", "meta.json"):
+        source = source.absolute().parent if source.name == "meta.json" else source.resolve()
+    return source.parent, _clipped(source.stem.removesuffix(".compressed"), 150)
+
+
+def slug(text: str, size: int = 60) -> str:
+    """Users' text as part of a file name."""
+    return _clipped("-".join(re.findall(r"\w+", text.lower())), size)
+
+
+def numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}-{number}" if number > 1 else stem for number in count(1))
 
 
 def _clipped(text: str, size: int) -> str:

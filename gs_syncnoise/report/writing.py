@@ -1,34 +1,27 @@
 """The scene, the record and the page of a run."""
 
-import base64
-import io
 import json
 from dataclasses import asdict
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
 from torch import Tensor
 
 from gs_syncnoise.formats.cameras import RUN_FORMAT, RUN_VERSION, camera_records
 from gs_syncnoise.formats.splats.files import as_stored, write
 from gs_syncnoise.pipeline.result import Edit, Trained
-from gs_syncnoise.report.media import highlighted, shaded_depth
+from gs_syncnoise.report.media import highlighted, jpeg, shaded_depth
 from gs_syncnoise.report.outputs import Outputs
+from gs_syncnoise.report.records import data_url, last_part, model_name, page, versions
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.support.files import staged
-from gs_syncnoise.support.pictures import to_image
 from gs_syncnoise.support.progress import Progress
-
-_LIBRARIES = ("gs-syncnoise", "torch", "diffusers", "transformers", "gsplat", "numba")
 
 
 def write_run(edit: Edit, source: Path, outputs: Outputs, progress: Progress) -> None:
     settings = asdict(edit.settings)
-    if (model := Path(settings["model"])).is_absolute():
-        settings["model"] = model.name
+    settings["model"] = model_name(settings["model"])
     settings |= {name: settings[name].name for name in ("masks", "selection") if settings[name]}
     counts = {"before": len(edit.blend.original), "after": len(edit.splats)}
     facts = {"prompt": edit.prompt, "splats": counts, **edit.facts, "settings": settings}
@@ -44,14 +37,13 @@ def write_training(trained: Trained, source: Path, outputs: Outputs, progress: P
 
 
 def _record(command: str, source: Path, facts: dict[str, Any], cameras: Cameras) -> dict[str, Any]:
-    """Reports get passed around, so only the last part of a path goes in."""
     return {
         "format": RUN_FORMAT,
         "version": RUN_VERSION,
         "command": command,
-        "input": source.name or source.resolve().name,
+        "input": last_part(source),
         **facts,
-        "versions": {name: metadata.version(name) for name in _LIBRARIES},
+        "versions": versions("torch", "diffusers", "transformers", "gsplat", "numba"),
         "cameras": camera_records(cameras),
     }
 
@@ -59,18 +51,14 @@ def _record(command: str, source: Path, facts: dict[str, Any], cameras: Cameras)
 def _write(splats: Splats, record: dict[str, Any], outputs: Outputs, progress: Progress, **shown: Any) -> None:
     """All of the files, or none."""
     splats = as_stored(splats, outputs.scene, progress) if outputs.scene else splats
-    templates = Environment(loader=PackageLoader("gs_syncnoise.report", "."), autoescape=True)
-    page = templates.get_template(f"{record['command']}.html").render(
-        run=record, picture=_data_url, settings=json.dumps(record["settings"], indent=2), **shown
-    )
+    settings = json.dumps(record["settings"], indent=2)
+    html = page(f"{record['command']}.html", run=record, picture=_data_url, settings=settings, **shown)
     with staged(outputs.page.parent, outputs.overwrite) as scratch:
         if outputs.scene:
             write(splats, scratch / outputs.scene.name)
         (scratch / outputs.record.name).write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-        (scratch / outputs.page.name).write_text(page, "utf-8", errors="replace")
+        (scratch / outputs.page.name).write_text(html, "utf-8", errors="replace")
 
 
 def _data_url(picture: Tensor) -> str:
-    file = io.BytesIO()
-    to_image(picture).save(file, "JPEG", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url(jpeg(picture))

@@ -79,6 +79,15 @@ class Cameras:
     def positions(self) -> Float[Tensor, "views 3"]:
         return -(self.axes * self.world_to_camera[:, :3, 3:]).sum(1)
 
+    @property
+    def up(self) -> Float[Tensor, " 3"]:
+        """The direction that their horizons are square to, or failing that the mean of their own ups."""
+        rights, mean = self.axes[:, 0].double(), -self.axes[:, 1].double().mean(0)
+        return F.normalize(torch.linalg.solve(rights.T @ rights / len(self) + 0.02 * torch.eye(3), mean), dim=0).float()
+
+    def spread(self, most: int) -> Cameras:
+        return self[spread(len(self), most)]
+
     def resized(self, longer_side: int) -> Cameras:
         """The same views at another resolution, each in its own shape."""
         sizes = (self.sizes * longer_side / self.sizes.amax(1, keepdim=True)).round().long().clamp(min=1)
@@ -115,6 +124,11 @@ class Cameras:
 
     def unproject(self, depth: Float[Tensor, "views 1 h w"]) -> Float[Tensor, "views h w 3"]:
         return self.positions.to(depth)[:, None, None] + self.rays().to(depth) * depth[:, 0, :, :, None]
+
+
+def spread(count: int, most: int) -> list[int]:
+    """At most this many of `count` indices, evenly spaced."""
+    return [index * count // min(count, most) for index in range(min(count, most))]
 
 
 def world_to_camera(axes: Float[Tensor, "views 3 3"], positions: Float[Tensor, "views 3"]) -> Tensor:

@@ -12,8 +12,15 @@ def _has_words(text: str) -> str:
     return " ".join(text.split())
 
 
+def _has_length(line: tuple[float, ...]) -> tuple[float, ...]:
+    if line[:3] == line[3:]:
+        raise ValueError("the eye and the target of a click must differ")
+    return line
+
+
 Description = Annotated[str, AfterValidator(_has_words)]
 Box = tuple[float, float, float, float, float, float]
+Click = Annotated[Box, AfterValidator(_has_length)]
 
 
 @with_config(CHECKED)

@@ -10,18 +10,18 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.models import sam
-from gs_syncnoise.models.clip import Clip
+from gs_syncnoise.models.clip import load_clip
 from gs_syncnoise.raster.render import project, render
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
 from gs_syncnoise.selection.bodies import ball, one_object
+from gs_syncnoise.selection.outlining import Outliner, bounds, full_size, sureness
 from gs_syncnoise.selection.settings import LocalSettings
 from gs_syncnoise.selection.votes import overlap
 from gs_syncnoise.support.errors import SceneError
-from gs_syncnoise.support.pictures import blur
-from gs_syncnoise.support.progress import Progress, Tick
+from gs_syncnoise.support.progress import Progress
 
-_GRID, _REGIONS, _ROUNDS = 10, 20, 2
+_GRID, _REGIONS = 10, 20
 _UNSEEN, _NEARLY = -20.0, 1.5
 
 
@@ -33,23 +33,21 @@ class _Region:
     """The centre and radius of what it shows."""
 
 
-class Finder:
+class Finder(Outliner):
     """Looks at a few views of a scene once, and can then find any number of things in them."""
 
     def __init__(self, splats: Splats, cameras: Cameras, settings: LocalSettings, progress: Progress) -> None:
-        self._splats, self._cameras, self._least = splats, cameras.resized(sam.SIZE), settings.least_match
+        super().__init__(splats, settings, progress)
+        self._cameras, self._least = cameras.resized(sam.SIZE), settings.least_match
         with progress.stage("Loading models"):
-            self._sam = sam.Sam(settings.sam_model, splats.device)
-            self._clip = Clip(settings.siglip_model, splats.device, "--local.siglip-model")
+            self._clip = load_clip(settings.siglip_model, splats.device, "--local.siglip-model")
         with progress.stage("Finding regions", len(cameras)) as tick:
             self._regions: list[_Region] = []
-            self._embeddings: list[Tensor] = []
             features = []
             for view, camera in enumerate(self._cameras):
                 frame = render(splats, camera)
                 picture, points = frame.over(0)[0], camera.unproject(frame.depth)[0]
-                self._embeddings.append(self._sam.embed(picture))
-                if masks := self._propose(self._embeddings[-1], frame.alpha[0, 0] > 0.5, camera):
+                if masks := self._propose(self._look(camera, picture), frame.alpha[0, 0] > 0.5, camera):
                     self._regions += [_Region(view, mask, ball(points[mask])) for mask in masks]
                     features.append(self._clip.pictures(torch.stack([_cut_out(picture, mask) for mask in masks])))
                 tick()
@@ -91,35 +89,17 @@ class Finder:
         ]
         return one_object(self._splats, ballots, (0.1 + 0.9 * ((trust - trust.max()) / 2).exp()).tolist()), score
 
-    def refine(self, weights: Float[Tensor, " n"], cameras: Cameras, tick: Tick) -> Float[Tensor, " n"]:
-        """Outline the object in these close views and in the wide ones, as renders of it suggest, and vote again."""
-        views = list(zip(self._cameras, self._embeddings, strict=True))
-        for camera in cameras.resized(sam.SIZE):
-            views.append((camera, self._sam.embed(render(self._splats, camera).over(0)[0])))
-            tick()
-        footprints = [project(self._splats, camera) for camera, _ in views]
-        for _ in range(_ROUNDS):
-            ballots = []
-            for (camera, embedding), view in zip(views, footprints, strict=True):
-                if (rough := blur(view.blend((weights[view.rows, None] > 0.5).float())[0], 2) > 0.5).any():
-                    logits, quality = self._sam.in_box(embedding, _bounds(rough), _inner_points(rough))
-                    fits = overlap(outlines := _full_size(logits, camera), rough)
-                    if fits.max() > 0.5:
-                        ballots.append((camera, view, outlines[(fits * _sureness(logits, quality) ** 2).argmax()]))
-            weights = one_object(self._splats, ballots) if ballots else weights
-        return weights
-
     def _propose(self, embedding: Tensor, drawn: Bool[Tensor, "h w"], camera: Cameras) -> list[Tensor]:
         """Distinct regions that SAM is sure of, the larger first, as it is surest of mere scraps."""
         ticks = (torch.arange(_GRID) + 0.5) / _GRID - 0.5
         ticks = 0.5 + ticks * (0.6 + 0.8 * ticks.abs())  # Denser towards the middle, where subjects are.
         logits, quality = self._sam.at_points(embedding, torch.cartesian_prod(ticks, ticks) * camera.sizes)
-        sureness = _sureness(logits, quality)
-        full = _full_size(logits, camera) & drawn
+        sure = sureness(logits, quality)
+        full = full_size(logits, camera) & drawn
         small = full[:, ::4, ::4]
         share = small.sum((1, 2)) / drawn[::4, ::4].sum().clamp(min=1)
         # A region that holds everything would score for each thing in it.
-        merit = sureness * share**0.06 * ((sureness > 0.55) & (small.sum((1, 2)) > 8) & (share < 0.9))
+        merit = sure * share**0.06 * ((sure > 0.55) & (small.sum((1, 2)) > 8) & (share < 0.9))
         masks: list[Tensor] = []
         while len(masks) < _REGIONS and merit.max() > 0:
             masks.append(full[best := int(merit.argmax())].clone())
@@ -137,34 +117,9 @@ def _nesting(regions: list[_Region]) -> Bool[Tensor, "regions regions"]:
     return torch.block_diag(*blocks)
 
 
-def _sureness(logits: Float[Tensor, "n small small"], quality: Float[Tensor, " n"]) -> Float[Tensor, " n"]:
-    """The quality that SAM expects of each mask, times how little it changes with the threshold."""
-    return quality * (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
-
-
-def _full_size(logits: Float[Tensor, "n small small"], camera: Cameras) -> Bool[Tensor, "n h w"]:
-    return F.interpolate(logits[None], sam.SIZE, mode="bilinear")[0, :, : camera.height, : camera.width] > 0
-
-
-def _bounds(mask: Bool[Tensor, "h w"]) -> Float[Tensor, " 4"]:
-    """Left, top, right and bottom, without stray specks."""
-    places = mask.nonzero().flip(1).float()
-    return places.quantile(places.new_tensor([0.001, 0.999]), dim=0).flatten()
-
-
-def _inner_points(mask: Bool[Tensor, "h w"]) -> Float[Tensor, "4 2"]:
-    """Points well inside the mask and far from each other."""
-    depth = blur(mask.float(), max(0.06 * float(mask.sum()) ** 0.5, 2))
-    places = (depth >= 0.9 * depth.max()).nonzero().flip(1).float()
-    chosen = [places[(places - places.mean(0)).norm(dim=1).argmin()]]
-    for _ in range(3):
-        chosen.append(places[torch.cdist(places, torch.stack(chosen)).amin(1).argmax()])
-    return torch.stack(chosen)
-
-
 def _cut_out(picture: Float[Tensor, "3 h w"], mask: Bool[Tensor, "h w"]) -> Float[Tensor, "3 224 224"]:
     """The region alone on grey, in the middle of a square. With its surroundings, it would score for them too."""
-    left, top, right, bottom = _bounds(mask).tolist()
+    left, top, right, bottom = bounds(mask).tolist()
     half = int(0.6 * max(right - left, bottom - top)) + 2
     x, y = int((left + right) / 2), int((top + bottom) / 2)
     padded = F.pad(picture.where(mask, 0.5), (half,) * 4, value=0.5)

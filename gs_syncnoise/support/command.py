@@ -8,7 +8,7 @@ from typing import TypeVar
 import tyro
 from pydantic import ValidationError
 
-from gs_syncnoise.support.errors import InputError, RunError
+from gs_syncnoise.support.errors import InputError, explained
 from gs_syncnoise.support.settings import explain
 
 Flags = TypeVar("Flags")
@@ -28,16 +28,11 @@ def run(work: Callable[[Sequence[str]], object], argv: Sequence[str] | None) -> 
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         print(work(sys.argv[1:] if argv is None else argv))
-    except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except (MemoryError, RuntimeError) as error:
-        if not (
-            isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-        ):  # Spares importing torch.
+    except Exception as error:
+        if (message := explained(error)) is None:
             raise
-        print("error: Out of memory. Close other programs, or lower --size, --views or --max-splats.", file=sys.stderr)
-        return 1
+        print(f"error: {message}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         return 130

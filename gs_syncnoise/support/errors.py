@@ -16,3 +16,10 @@ class RunError(RuntimeError):
 def first_line(error: BaseException) -> str:
     """A library's own account of a failure, short enough to quote."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+def explained(error: BaseException) -> str | None:
+    """What to tell the user of a failure, or None if it is a fault in the program."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":  # Spares importing torch.
+        return "Out of memory. Close other programs, or lower --size, --views or --max-splats."
+    return str(error) if isinstance(error, InputError | RunError | OSError) else None

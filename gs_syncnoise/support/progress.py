@@ -21,7 +21,8 @@ class Progress:
     def __init__(self, quiet: bool = True) -> None:
         self.seconds: dict[str, float] = {}
         self.notes: list[str] = []
-        self._quiet = quiet
+        self.warnings: list[str] = []
+        self.quiet = quiet
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def note(self, text: str) -> None:
@@ -30,12 +31,16 @@ class Progress:
 
     def show(self, text: str) -> None:
         """A passing message, which the report does not keep. Use it for one that names a path."""
-        if not self._quiet:
+        if not self.quiet:
             self._console.print(text)
 
     def warn(self, text: str) -> None:
         """A note that bears on the result, so that even a quiet run shows it."""
         self.notes.append(text)
+        self.warnings.append(text)
+        self._show_warning(text)
+
+    def _show_warning(self, text: str) -> None:
         self._console.print(f"warning: {text}", style="yellow")
 
     @contextmanager
@@ -48,7 +53,7 @@ class Progress:
             bars.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
         )
         start = time.perf_counter()
-        with bars.Progress(*columns, console=self._console, disable=self._quiet) as display:
+        with bars.Progress(*columns, console=self._console, disable=self.quiet) as display:
             task = display.add_task(name, total=total, completed=done)
             yield lambda: display.advance(task)
             if torch.cuda.is_initialized():

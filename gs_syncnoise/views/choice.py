@@ -12,8 +12,7 @@ MAX_PROBES = 200
 
 def seeing(sketch: Splats, cameras: Cameras, wanted: int, least_detail: float) -> Probes:
     """The cameras that see something, and have at least this share of the detail of the best."""
-    tried = min(len(cameras), max(MAX_PROBES, 2 * wanted))
-    probes = probe(sketch, cameras[torch.arange(tried) * len(cameras) // tried])
+    probes = probe(sketch, cameras.spread(max(MAX_PROBES, 2 * wanted)))
     detail = probes.detail
     good = (probes.filled > 0.005) & (detail >= least_detail * detail.quantile(0.9))
     rows = good.nonzero()[:, 0]
