@@ -8,11 +8,13 @@ demo: .venv/installed
 	$(BIN)/gs-syncnoise edit --ply runs/demo/rabbit.ply --prompt "give it tiger stripes" --model pocket \
 		--views 12 --anchors.count 8 --rounds.fit-steps 50 --out runs/demo/tiger.ply --overwrite
 
+# The renderer is tested on all cores, which also compiles it. The rest is quicker as two processes of one thread.
 test: .venv/installed .venv/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest tests/test_renderer.py
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --ignore tests/test_renderer.py -n 2 --dist worksteal
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

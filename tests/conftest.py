@@ -18,6 +18,13 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
 
 
+@pytest.fixture(autouse=True)
+def no_models_left_over():
+    """The batch runner and the viewer keep them for the rest of the process."""
+    yield
+    gs_syncnoise.keep_models(False)
+
+
 @pytest.fixture(scope="session")
 def data():
     if "GS_SYNCNOISE_TEST_DATA" not in os.environ:

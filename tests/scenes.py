@@ -129,6 +129,12 @@ def degrees_between(first, second):
     return math.degrees(math.acos(min(1, float(first @ second / first.norm() / second.norm()))))
 
 
+def tinted(splats, colour, rows=None):
+    """The splats, or these rows of them, in shades of one colour."""
+    shades = (splats.colours.mean(1, keepdim=True) * torch.tensor(colour)).clamp(0, 1)
+    return splats.with_colours(shades if rows is None else shades.where(rows[:, None], splats.colours))
+
+
 def red_share(splats, cameras):
     """The share of the scene's pixels in which red is half as much again as green and as blue."""
     frames = render(splats, cameras)

@@ -13,6 +13,7 @@ from PIL import Image
 
 import gs_syncnoise
 from gs_syncnoise import edit, render
+from gs_syncnoise.__main__ import COMMANDS
 from gs_syncnoise.formats.cameras import camera_records
 from gs_syncnoise.models.phrases import POCKET
 from gs_syncnoise.scene.sample import true_depth
@@ -155,7 +156,7 @@ def test_a_model_that_only_gives_nan_fails_with_no_output(folder, capsys, tmp_pa
     assert "black or not finite" in capsys.readouterr().err and not names(folder)
 
 
-@pytest.mark.parametrize("command", ["edit", "render", "sample", "train", "convert"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_does_not_wait_for_torch(command):
     result = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "gs_syncnoise", command, "--help"], capture_output=True, text=True

@@ -8,12 +8,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from gs_syncnoise import TrainSettings, edit_scene, load_settings, sample_scene, train_scene
+from gs_syncnoise import ScoreSettings, TrainSettings, edit_scene, load_settings, sample_scene, score_edit, train_scene
 from gs_syncnoise.raster.cpu import CpuFootprints
 from gs_syncnoise.support.errors import RunError
 from tests import captures
 from tests.editors import hatter
-from tests.scenes import orbit, true_rows
+from tests.scenes import orbit, tinted, true_rows
 
 GPU = torch.device("cuda", 0)
 
@@ -112,7 +112,7 @@ def test_the_pocket_editor_in_half_precision_whether_or_not_gsplat_builds(rabbit
         def __init__(self, *_):
             self.direction = lambda before, after, *_: (after - before).mean((1, 2, 3))
 
-    monkeypatch.setattr("gs_syncnoise.pipeline.edit.Clip", Clip)
+    monkeypatch.setattr("gs_syncnoise.pipeline.edit.load_clip", Clip)
     editor = replace(
         pocket, **{name: copy.deepcopy(getattr(pocket, name)).half() for name in ("unet", "vae", "text_encoder")}
     )
@@ -156,3 +156,12 @@ def test_training(rabbit, tmp_path, monkeypatch):
     with PretendGpu():
         trained = train_scene(tmp_path, TrainSettings(steps=30, max_splats=500, lpips=False))
     assert not on_gpu(trained.splats.means) and trained.facts["device"] == "cuda:0" and len(trained.splats) > 300
+
+
+def test_scoring(rabbit, monkeypatch):
+    monkeypatch.setattr("gs_syncnoise.pipeline.score.choose_device", lambda _: GPU)
+    settings = ScoreSettings(size=48, views=4, between=True, clip_model="off", iqa_model="off")
+    edited, views = tinted(rabbit, (1, 0.5, 0.5)), orbit(3, 48, degrees=30)
+    with PretendGpu():
+        scores = score_edit(rabbit, edited, settings, cameras=views, selection=true_rows(rabbit).float())
+    assert not on_gpu(scores.after) and scores.values["change_outside"] > 1 and scores.values["disagreement"] > 0

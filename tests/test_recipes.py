@@ -174,7 +174,7 @@ def test_a_tilted_room_with_floaters_turns_red_from_inside(pocket):
 class TestPaper:
     @pytest.fixture(autouse=True)
     def load_clip_once(self, monkeypatch, once=functools.cache(Clip)):  # noqa: B008
-        monkeypatch.setattr("gs_syncnoise.pipeline.edit.Clip", once)
+        monkeypatch.setattr("gs_syncnoise.pipeline.edit.load_clip", once)
 
     def test_pasting_anchors_helps_with_and_without_aligned_noise(self, edit, measure):
         noise_only = edit("paper", anchors__mode="off")
@@ -194,7 +194,7 @@ class TestPaper:
         import gs_syncnoise.pipeline.edit
 
         captions = {"source_caption": "a rabbit", "target_caption": "a tiger"}
-        views, clip = edit(anchors__mode="off", rounds__count=0), gs_syncnoise.pipeline.edit.Clip
+        views, clip = edit(anchors__mode="off", rounds__count=0), gs_syncnoise.pipeline.edit.load_clip
         scores = clip(views.settings.anchors.clip_model, torch.device("cpu"), "").direction(
             views.before, views.edited, *captions.values()
         )

@@ -102,7 +102,7 @@ def test_every_row_outside_a_box_keeps_its_bits_and_its_place(rabbit, preset, in
         def __init__(self, *_):
             self.direction = lambda before, after, *_: (after - before).mean((1, 2, 3))
 
-    monkeypatch.setattr("gs_syncnoise.pipeline.edit.Clip", Clip)
+    monkeypatch.setattr("gs_syncnoise.pipeline.edit.load_clip", Clip)
     scene = replace(
         rabbit, sh_rest=0.2 * random_splats(len(rabbit)).sh_rest, extras=np.arange(len(rabbit)).astype([("id", "i4")])
     )

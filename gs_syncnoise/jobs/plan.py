@@ -225,7 +225,8 @@ def _check_inputs(job: Job) -> None:
 
 
 def _is_named(job: Job, pattern: str) -> bool:
-    return any(fnmatchcase(name.casefold(), pattern.casefold()) for name in (job.scene, f"{job.scene}/{job.name}"))
+    names = (job.scene.casefold(), f"{job.scene}/{job.name}".casefold())
+    return any(name == pattern.casefold() or fnmatchcase(name, pattern.casefold()) for name in names)
 
 
 @contextmanager

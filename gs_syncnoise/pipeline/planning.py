@@ -35,6 +35,7 @@ def plan_edit(
     device: torch.device,
     progress: Progress,
 ) -> Plan:
+    check_inverting(settings, selection)
     stated, count, weights = stated_selection(splats, settings, selection), settings.views, None
     scene, rows = drawable_part(splats, progress).to(drawing_device(device, progress)), splats.drawable().cpu()
     with progress.stage("Looking at the scene"):
@@ -42,8 +43,6 @@ def plan_edit(
     if stated is not None or settings.selects:
         weights = select(scene, None if stated is None else stated[rows], viewpoints, settings, progress)
         selection = torch.zeros(len(splats)).index_put((rows,), weights.cpu())
-    elif settings.invert:
-        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")
     with progress.stage("Choosing views"):
         views = (
             viewpoints.of_scene(count)
@@ -56,3 +55,8 @@ def plan_edit(
     rig, selected = viewpoints.rig, None if weights is None else int((weights > 0.5).sum())
     facts = {"scene_kind": rig and rig.scene.kind, "up": rig and tuple(rig.up.tolist()), "selected": selected}
     return Plan(scene, weights, selection, views, facts)
+
+
+def check_inverting(settings: EditSettings, selection: Weights | None = None) -> None:
+    if settings.invert and not settings.selects and selection is None:
+        raise InputError("--invert needs something to invert. Add --select, --box, --masks or --selection.")

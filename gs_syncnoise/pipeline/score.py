@@ -1,5 +1,6 @@
 """The scores of an edit."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +15,7 @@ from gs_syncnoise.metrics.detail import detail_kept
 from gs_syncnoise.metrics.locality import change_outside
 from gs_syncnoise.metrics.measures import MEASURES
 from gs_syncnoise.models.clip import load_clip
+from gs_syncnoise.models.keeping import kept
 from gs_syncnoise.models.quality import Rater, load_clip_iqa, load_musiq
 from gs_syncnoise.pipeline.cameras import naming
 from gs_syncnoise.pipeline.comparing import Comparison, Selection, Side, Source, compare
@@ -111,8 +113,8 @@ def _either(value: float | None, reason: str) -> float | str:
 
 def _without_models(views: Comparison, progress: Progress) -> Found:
     with progress.stage("Measuring"):
-        kept = detail_kept(views.before, views.after, views.masks)
-        found = {"detail_kept": _either(kept, "The original shows no fine detail, or none in the selection.")}
+        detail = detail_kept(views.before, views.after, views.masks)
+        found = {"detail_kept": _either(detail, "The original shows no fine detail, or none in the selection.")}
         if views.surfaces is None:
             return found | dict.fromkeys(("disagreement", "disagreement_before", "change_outside"), _NO_GEOMETRY)
         unmatched = "No two views see the same surface. Raise --views." if len(views.names) > 1 else _ONE_VIEW
@@ -128,7 +130,10 @@ def _by_clip(views: Comparison, settings: ScoreSettings, device: torch.device, p
     with progress.stage("Loading models"):
         clip = load_clip(settings.clip_model, device, "--clip-model")
     with progress.stage("CLIP", 2 * len(views.names)) as tick:
-        before, after = (clip.pictures(pictures, tick) for pictures in (views.before, views.after))
+        # A batch scores many edits of one original, from the same views.
+        seen = hashlib.sha256((views.before * 255).round().byte().cpu().numpy().tobytes()).digest()
+        before = kept((clip, seen, views.before.shape), lambda: clip.pictures(views.before, tick))
+        after = clip.pictures(views.after, tick)
     several = len(views.names) > 1
     found = {
         "clip_temporal_edit": _either(

@@ -41,7 +41,7 @@ class Outliner:
             ballots = []
             for (camera, embedding), view in zip(views, footprints, strict=True):
                 if (rough := blur(view.blend((weights[view.rows, None] > 0.5).float())[0], 2) > 0.5).any():
-                    logits, quality = self._sam.in_box(embedding, bounds(rough), _inner_points(rough))
+                    logits, quality = self._sam.in_box(embedding, bounds(rough), inner_points(rough))
                     fits = overlap(outlines := full_size(logits, camera), rough)
                     if fits.max() > 0.5:
                         ballots.append((camera, view, outlines[(fits * sureness(logits, quality) ** 2).argmax()]))
@@ -64,7 +64,7 @@ def bounds(mask: Bool[Tensor, "h w"]) -> Float[Tensor, " 4"]:
     return places.quantile(places.new_tensor([0.001, 0.999]), dim=0).flatten()
 
 
-def _inner_points(mask: Bool[Tensor, "h w"]) -> Float[Tensor, "4 2"]:
+def inner_points(mask: Bool[Tensor, "h w"]) -> Float[Tensor, "4 2"]:
     """Points well inside the mask and far from each other."""
     depth = blur(mask.float(), max(0.06 * float(mask.sum()) ** 0.5, 2))
     places = (depth >= 0.9 * depth.max()).nonzero().flip(1).float()

@@ -158,12 +158,11 @@ class App:
         return task
 
     def began(self) -> None:
-        self._panel.say("Working")
+        self._panel.say("Working", share=0)
         self._panel.allow(True, bool(self._session.layers))
 
     def advanced(self, stage: str, share: float) -> None:
-        self._panel.say(stage)
-        self._panel.bar.value = 100 * min(share, 1)
+        self._panel.say(stage, share=min(share, 1))
 
     def ended(self, message: str, warnings: list[str], failed: bool) -> None:
         self._repaint().result()

@@ -6,6 +6,7 @@ from pathlib import Path
 from gs_syncnoise import keep_models, load, load_editor
 from gs_syncnoise.formats.names import scene_file
 from gs_syncnoise.pipeline.cameras import camera_source, given_cameras, naming
+from gs_syncnoise.pipeline.planning import check_inverting
 from gs_syncnoise.pipeline.settings import SELECTING, EditSettings
 from gs_syncnoise.pipeline.viewpoints import drawable_part, place_rig, seeing_given
 from gs_syncnoise.report.outputs import home_and_stem
@@ -35,6 +36,7 @@ def open_viewer(
     progress: Progress,
 ) -> App:
     check_address(host, port)
+    check_inverting(settings)
     splats, source = load(path, progress), camera_source(path, cameras, settings, progress)
     with naming(path, source):
         given = given_cameras(splats, source, path, trust_cameras, progress)

@@ -9,6 +9,10 @@ from gs_syncnoise.formats.names import WRITTEN
 from gs_syncnoise.pipeline.settings import EditSettings
 
 _STYLE = "margin: 0 .8em .5em; font-size: .8em; overflow-wrap: anywhere; white-space: pre-wrap"
+_OVERLAY = (
+    "position: fixed; left: 1em; bottom: 1em; z-index: 10; max-width: 45vw; max-height: 45vh; overflow: auto; "
+    "padding-top: .5em; border-radius: 4px; background: #242424e8; font-size: 1.1em"
+)
 
 
 def block(role: str, lines: Sequence[str], style: str = "") -> str:
@@ -20,13 +24,14 @@ class Panel:
         """`step` is the least that a box's corner moves by."""
         self.about = gui.add_html("")
         self.status = gui.add_html("")
-        self.bar = gui.add_progress_bar(0)
 
         with gui.add_folder("Select"):
             self.description = gui.add_text("Object", settings.select or "", hint='Such as "the bear".')
             self.selecting = gui.add_button_group("Selection", ("Find", "Invert", "Clear"))
             self.clicking = gui.add_checkbox("By a click", False, hint="Click an object. Shift and a click adds one.")
-            self.boxing = gui.add_checkbox("By a box", False, hint="Drag the arrows on its corners or in its middle.")
+            self.boxing = gui.add_checkbox(
+                "By a box", False, hint="Drag the arrows on its lid. The middle ones move it whole."
+            )
             self.corners = [gui.add_vector3(label, (0, 0, 0), step=step, visible=False) for label in ("From", "To")]
             self.highlight = gui.add_checkbox("Highlight", True)
             self.selected = gui.add_html("")
@@ -57,15 +62,18 @@ class Panel:
             self.save = gui.add_button("Save")
             self.download = gui.add_button("Download", color="gray")
             self.command = gui.add_html("")
-        self.say("")
 
-    def say(self, message: str, warnings: Sequence[str] = (), failed: bool = False) -> None:
-        """There is always room for a line, so that the controls keep their places."""
-        said = block("alert" if failed else "status", [message], f"min-height: 1.6em{'; color: #ff8787' * failed}")
-        self.status.content = said + block("note", warnings, "color: #ffd43b")
+    def say(self, message: str, warnings: Sequence[str] = (), failed: bool = False, share: float | None = None) -> None:
+        """Over the scene, where it is seen however far the controls are scrolled, and moves none of them."""
+        said = block("alert" if failed else "status", [message] if message else [], "color: #ff8787" * failed)
+        said += block("note", warnings, "color: #ffd43b")
+        said += (
+            "" if share is None else f'<progress value="{share}" style="width: 18em; margin: 0 .7em .5em"></progress>'
+        )
+        self.status.content = said and f'<div style="{_OVERLAY}">{said}</div>'
 
     def allow(self, busy: bool, edited: bool) -> None:
-        self.bar.value, self.cancel.disabled = 0, not busy
+        self.cancel.disabled = not busy
         for control in (self.preview, self.apply, self.save, self.download):
             control.disabled = busy
         self.undo.disabled = self.strength.disabled = busy or not edited

@@ -42,9 +42,9 @@ class Server(viser.ViserServer):
             super().__init__(host, port, "gs-syncnoise", verbose=False)
         for message in (ShareUrlRequest, ShareUrlDisconnect):
             self._websock_server.unregister_handler(message)
-        self.gui.configure_theme(
-            control_layout="fixed", control_width="large", dark_mode=True, show_logo=False, show_share_button=False
-        )
+        self.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        self.gui.main_panel.dock_right()
+        self.gui.main_panel.set_width(380)
 
     @property
     def url(self) -> str:

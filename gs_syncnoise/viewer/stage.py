@@ -56,20 +56,27 @@ class Stage:
 
 
 class BoxHandles:
-    """A box with a handle on two opposite corners, and one in the middle that moves it whole."""
+    """A box with handles on its lid: one on each of two opposite corners, and one in the middle that moves it whole.
+
+    The page draws splats over handles, so any lower down would be buried in the ground.
+    """
 
     def __init__(self, scene: viser.SceneApi, stance: Stance, dropped: Callable[[Box], None]) -> None:
         self._stance, self._dropped = stance, dropped
-        self._corners = np.array([[-RADIUS / 2] * 3, [RADIUS / 2] * 3])
+        self._axis = int(np.abs(stance.up).argmax())
+        self._up = np.eye(3)[self._axis] * np.sign(stance.up[self._axis])
+        self._place(RADIUS * (np.array([[-0.4], [0.4]]) * (1 + 0.375 * np.abs(self._up)) + 0.1 * self._up))
         colour = tuple(round(255 * part) for part in HIGHLIGHT)
         self._lines = scene.add_line_segments("/box", self._edges(), colour, visible=False, **_LINES)
         self._handles = [
             scene.add_transform_controls(
                 f"/handle{index}", RADIUS / size, disable_rotations=True, depth_test=False, visible=False
             )
-            for index, size in enumerate((5, 5, 3))
+            for index, size in enumerate((5, 5, 4))
         ]
         for handle in self._handles:
+            if self._up.sum() < 0:  # A half turn, so that its arrow points out of the box.
+                handle.wxyz = np.eye(4)[1 + (self._axis + 1) % 3]
             handle.on_update(self._dragged)
 
     @property
@@ -78,7 +85,7 @@ class BoxHandles:
 
     def show(self, box: Box | None) -> None:
         if box:
-            self._corners = self._stance.to_page(np.reshape(box, (2, 3)))
+            self._place(self._stance.to_page(np.reshape(box, (2, 3))))
             self._follow(None)
         for part in (self._lines, *self._handles):
             part.visible = box is not None
@@ -86,19 +93,31 @@ class BoxHandles:
     async def _dragged(self, event: viser.TransformControlsEvent) -> None:
         """A coroutine, as viser keeps only those in order."""
         index = self._handles.index(event.target)
-        if index < 2:
-            self._corners[index] = event.target.position
+        shift = event.target.position - self._grips()[index]
+        if index == 2:
+            self._corners += shift
         else:
-            self._corners += event.target.position - self._corners.mean(0)
+            self._corners[index] += shift * (self._up == 0)
+            self._corners[1, self._axis] += shift[self._axis]
         self._follow(event.target)
         if event.phase == "end":
             self._dropped(self.box)
 
     def _follow(self, held: viser.TransformControlsHandle | None) -> None:
         self._lines.points = self._edges()
-        for handle, place in zip(self._handles, [*self._corners, self._corners.mean(0)], strict=True):
+        for handle, place in zip(self._handles, self._grips(), strict=True):
             if handle is not held:
                 handle.position = place
+
+    def _place(self, corners: np.ndarray) -> None:
+        """The second corner is on the lid, and to the right in the first view, which keeps the handles apart."""
+        onward = np.where(self._up == 0, self._stance.camera.axes[0, 0].numpy(), self._up)
+        self._corners = np.where(onward < 0, np.sort(corners, 0)[::-1], np.sort(corners, 0))
+
+    def _grips(self) -> np.ndarray:
+        grips = np.stack([*self._corners, self._corners.mean(0)])
+        grips[:, self._axis] = self._corners[1, self._axis]
+        return grips
 
     def _edges(self) -> np.ndarray:
         return np.where(_CORNERS, self._corners[1], self._corners[0])[np.array(_EDGES)].astype(np.float32)
