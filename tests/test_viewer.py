@@ -67,8 +67,9 @@ def test_the_commands_repeat_a_stack_of_edits_bit_for_bit(pocket, capsys):
     session = Session(Path("my scene.ply"), coarse, None, replace(QUICK, size=96), pocket)
     session.select(Progress(), box=HEAD)
     session.edit("make it gold", True, Progress())
-    session.edit("tiger stripes", False, Progress(), seed=4)
     session.set_strength(0.6)
+    session.edit("tiger stripes", False, Progress(), seed=4)
+    assert session.top.settings.strength == 0.6
     session.invert()
     session.edit("make it blue", False, Progress(), text_guidance=6.25)
     session.select(Progress())
@@ -108,6 +109,7 @@ def test_strength_reruns_nothing_and_undo_brings_back_the_scene_and_its_selectio
     first, inside = session.scene, session.chosen(len(session.original))
     assert same_bits(first[: len(inside)][~inside], session.original[~inside]) and 0 < inside.float().mean() < 0.5
     session.edit("make it blue", False, Progress())
+    assert session.chosen(len(first) + 2)[-1]
     blend = session.top.blend
     session.set_strength(0.3)
     assert session.top.blend is blend and same_bits(session.scene, blend.at(0.3))

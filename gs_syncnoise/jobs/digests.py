@@ -11,6 +11,8 @@ from gs_syncnoise.support.files import staged
 
 FORMAT, VERSION = "gs-syncnoise batch", 1
 STATE = "batch-state.json"
+_BYSTANDERS = (".csv", ".db", ".html", ".ini", ".log", ".md", ".toml")
+"""Files that may lie in an input's folder, and are never read."""
 
 
 def digest(value: Any) -> str:
@@ -42,7 +44,7 @@ class Digests:
         return {
             entry.name: self._listing(entry, skipped) if entry.is_dir() else self._of_file(entry)
             for entry in folder.iterdir()
-            if entry.name[0] not in ".@" and entry.name != "Thumbs.db"
+            if entry.name[0] not in ".@" and entry.suffix.lower() not in _BYSTANDERS
             if entry.is_file() or (entry.is_dir() and entry.resolve() not in skipped)
         }
 

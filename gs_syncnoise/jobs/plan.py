@@ -123,6 +123,8 @@ def read_batch(
         if not any(job.source.exists() for job in jobs):
             raise InputError(f"none of its scenes is there, such as {jobs[0].source}. Check --data-root.")
         out = out.absolute() if out else _path(root, whole.out or f"runs/{file.stem}")
+        if any(job.source.resolve() == out.resolve() for job in jobs):
+            raise InputError(f"{out} is a scene's own folder. Give the results a folder of their own.")
     return Batch(file.stem, out, jobs, whole.skip_absent)
 
 

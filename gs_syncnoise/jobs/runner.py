@@ -57,6 +57,7 @@ def run_batch(
         count = min(count, len(left))
         with closing(open_pool(count, address, device)) as pool:
             editors = sorted({step.job.settings.model for step in left if not isinstance(step, Scoring)})
+            progress.show("Waiting for a worker to load the editor." if editors else "Waiting for a worker.")
             _check_workers(pool, batch.out, editors, device)
             try:
                 quiet = progress.quiet or bool(address) or count > 1  # Several workers' bars would mix.

@@ -18,6 +18,7 @@ from gs_syncnoise.formats.stills import list_stills, natural_order, pair_names, 
 from gs_syncnoise.pipeline.cameras import cameras_for, naming
 from gs_syncnoise.pipeline.score_settings import ScoreSettings
 from gs_syncnoise.pipeline.selecting import checked_weights
+from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.viewpoints import drawable_part, place_rig, seeing_given
 from gs_syncnoise.raster.render import render
 from gs_syncnoise.raster.surface import surface_depth
@@ -134,7 +135,7 @@ def _held_out(
             return given.spread(settings.views), "the given cameras"
         if len(unused):
             return unused.spread(settings.views), f"the given cameras, less {len(given) - len(unused)} the edit used"
-    elif original.path and settings.up is None and (source := cameras_beside(original.path, 24)):
+    elif original.path and settings.up is None and (source := cameras_beside(original.path, EditSettings().views)):
         assert original.splats
         if len(beside := cameras_for(original.splats, source, original.path, progress=progress)) > 1:
             return views_between(beside, settings.views), f"between the cameras in {source.name}"

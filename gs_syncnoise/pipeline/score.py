@@ -102,9 +102,9 @@ def _as_edited(settings: ScoreSettings, edited: Side) -> ScoreSettings:
     if not (run := edited.run):
         return settings
     used = json.loads(run.read_bytes())["settings"]
-    if settings.target_caption is None and all((used[name] or "").strip() for name in _CAPTIONS):
+    if settings.target_caption is None and all((used.get(name) or "").strip() for name in _CAPTIONS):
         settings = replace(settings, **{name: used[name] for name in _CAPTIONS})
-    return replace(settings, up=settings.up or used["up"])
+    return replace(settings, up=settings.up or used.get("up"))
 
 
 def _either(value: float | None, reason: str) -> float | str:

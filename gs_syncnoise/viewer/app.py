@@ -11,6 +11,7 @@ import viser
 from gs_syncnoise.pipeline.result import Blend
 from gs_syncnoise.pipeline.viewpoints import drawable_part
 from gs_syncnoise.selection.settings import Box
+from gs_syncnoise.support.errors import first_line
 from gs_syncnoise.support.progress import Progress
 from gs_syncnoise.viewer.commands import as_typed, edit_commands
 from gs_syncnoise.viewer.display import Display, Stance
@@ -165,7 +166,8 @@ class App:
         self._panel.say(stage, share=min(share, 1))
 
     def ended(self, message: str, warnings: list[str], failed: bool) -> None:
-        self._repaint().result()
+        if error := self._repaint().exception():
+            message, failed = f"{message} The scene could not be drawn: {first_line(error)}.", True
         if not self._tasks.busy:
             self._follow_session()
         self._panel.say(message, warnings, failed)

@@ -16,7 +16,8 @@ _OVERLAY = (
 
 
 def block(role: str, lines: Sequence[str], style: str = "") -> str:
-    return f'<div role="{role}" style="{_STYLE}; {style}">{escape(chr(10).join(lines))}</div>' if lines else ""
+    text = escape("\n".join(lines))
+    return text and f'<div role="{role}" style="{_STYLE}; {style}">{text}</div>'
 
 
 class Panel:
@@ -65,7 +66,7 @@ class Panel:
 
     def say(self, message: str, warnings: Sequence[str] = (), failed: bool = False, share: float | None = None) -> None:
         """Over the scene, where it is seen however far the controls are scrolled, and moves none of them."""
-        said = block("alert" if failed else "status", [message] if message else [], "color: #ff8787" * failed)
+        said = block("alert" if failed else "status", [message], "color: #ff8787" * failed)
         said += block("note", warnings, "color: #ffd43b")
         said += (
             "" if share is None else f'<progress value="{share}" style="width: 18em; margin: 0 .7em .5em"></progress>'

@@ -107,13 +107,14 @@ class Session:
             self.choice = replace(self.choice, invert=not self.choice.invert)
 
     def chosen(self, count: int) -> Bool[Tensor, " count"] | None:
-        """Which of the first `count` drawable splats are selected. Those that an edit added belong to its side."""
-        choice = self.choice
+        """Which of the first `count` drawable splats are selected. Those added by an edit of the selection are."""
+        choice, top = self.choice, self.top
         if choice.weights is None:
             return None
         old, added = choice.weights.tensor_split([len(self.original)])
         weights = torch.cat([old[self._drawable], added])
-        return F.pad(weights < 0.5 if choice.invert else weights > 0.5, (0, count - len(weights)), value=True)
+        later = (top is not None and top.choice is choice) or (choice.is_inherited and not choice.invert)
+        return F.pad(weights < 0.5 if choice.invert else weights > 0.5, (0, count - len(weights)), value=later)
 
     def views(self, progress: Progress) -> Cameras:
         """Those that the next edit would use."""
@@ -121,6 +122,9 @@ class Session:
         return plan_edit(self._base, settings, self._cameras, weights, self._editor.device, progress).views
 
     def edit(self, prompt: str, preview: bool, progress: Progress, **values: Any) -> None:
+        """It keeps the strength of a preview that it replaces."""
+        if self.top and self.top.is_preview:
+            values["strength"] = self.top.settings.strength
         settings = replace(previewed(self.settings) if preview else self.settings, **values)
         running, weights = self._selecting(settings)
         edit = edit_scene(
