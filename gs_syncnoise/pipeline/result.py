@@ -32,7 +32,7 @@ class Blend:
         """The original's rows in their order, then those that the edit added."""
         if strength == 0:
             return self.original
-        mixed = self.end if strength == 1 else between(self.start, self.end, strength)
+        mixed = between(self.start, self.end, strength)
         if len(self._rows) < len(self.original):
             mixed = Splats.join(self.original.with_rows(self._rows, mixed[: len(self._rows)]), mixed[len(self._rows) :])
         return replace(mixed, extras=self._extras)
@@ -53,6 +53,8 @@ class Blend:
 
 def between(start: Splats, end: Splats, share: float) -> Splats:
     """Opacity is mixed as it is seen, so that a new shape fades in. A value that did not change keeps its bits."""
+    if share in (0, 1):
+        return end if share else start
     firsts, lasts = start.tensors(), end.tensors()
     mixed = {name: first.lerp(lasts[name], share) for name, first in firsts.items()}
     fade = torch.where(start.opacities == 0, share**3, share)  # A grown shape is several layers thick.

@@ -22,6 +22,8 @@ from gs_syncnoise.viewer.session import Session
 from gs_syncnoise.viewer.stage import BoxHandles, Stage
 from gs_syncnoise.viewer.tasks import Task, Tasks
 
+_BETWEEN_REPORTS = 0.5
+
 
 class App:
     """Events arrive as coroutines, in order, and only hand out work: to the tasks, or to the thread that redraws."""
@@ -46,6 +48,7 @@ class App:
         self._tasks, self._painter = Tasks(self), ThreadPoolExecutor(1)
         self._next_paint: Future[None] | None = None
         self._display: tuple[Blend | None, Display] | None = None
+        self._reported = "", 0.0
         self._connect()
         self._follow_session()
         self._paint()
@@ -159,11 +162,14 @@ class App:
         return task
 
     def began(self) -> None:
-        self._panel.say("Working", share=0)
+        self.advanced("Working", 0)
         self._panel.allow(True, bool(self._session.layers))
 
     def advanced(self, stage: str, share: float) -> None:
-        self._panel.say(stage, share=min(share, 1))
+        """Not at every step, as the page draws the whole scene again for each message, often on the editor's GPU."""
+        if stage != self._reported[0] or time.monotonic() > self._reported[1] + _BETWEEN_REPORTS:
+            self._reported = stage, time.monotonic()
+            self._panel.say(stage, share=share)
 
     def ended(self, message: str, warnings: list[str], failed: bool) -> None:
         if error := self._repaint().exception():

@@ -65,7 +65,7 @@ class Display:
         )
 
     def arrays(self, strength: float, chosen: Bool[Tensor, " count"] | None) -> dict[str, np.ndarray]:
-        splats = self._start if strength == 0 else between(self._start, self._end, strength)
+        splats = between(self._start, self._end, strength)
         scales = (splats.scales * (self._growth[:, None] * self._stance.scale)).clamp(max=_WIDEST)
         axes = rotation_matrices(splats.wxyz) * scales.T
         colours = splats.colours.clamp(0, 1)

@@ -36,15 +36,12 @@ class _Watched(Progress):
 
     @contextmanager
     def stage(self, name: str, total: int = 1, done: int = 0) -> Iterator[Tick]:
-        shown = -1
-
         def advance(steps: int = 1) -> None:
-            nonlocal done, shown
+            nonlocal done
             if self._cancelled.is_set():
                 raise _Cancelled
             done += steps
-            if shown != (shown := 100 * done // max(total, 1)):
-                self._watcher.advanced(name, shown / 100)
+            self._watcher.advanced(name, min(done / max(total, 1), 1))
 
         with super().stage(name, total, done):
             advance(0)
