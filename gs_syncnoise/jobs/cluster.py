@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -41,7 +42,9 @@ class _Scheduler(_NoPages, Scheduler):
 
 
 class _Worker(_NoPages, Worker):
-    pass
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl+C, the batch closes the cluster.
+        super().__init__(*arguments, **options)
 
 
 class Cluster:

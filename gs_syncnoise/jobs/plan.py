@@ -109,7 +109,7 @@ def read_batch(
             raise InputError("it has no [[scene]].")
         folders: dict[str, str] = {}
         for number, entry in enumerate(whole.scene, 1):
-            with _at(f"scene {entry.get('name', number)}"):
+            with _at(f"scene {entry.get('name') or number}"):
                 found = _jobs_of(_Scene(**merge({}, entry)), whole, over, root, MOST_JOBS - len(jobs))
                 if (folder := scene_folder(found[0])) in folders:
                     raise InputError(f"its results would mix with those of {folders[folder]}. Give it another name.")
