@@ -159,6 +159,21 @@ def test_a_click_selects_the_whole_object(session, monkeypatch):
     assert (chosen & truth).sum() / (chosen | truth).sum() > 0.8
 
 
+def test_an_added_click_gives_what_both_would_and_is_the_only_one_looked_for(session, monkeypatch):
+    def near(scene, click, *_):
+        asked.append(click)
+        return (1 - (scene.means - torch.tensor(click[3:])).norm(dim=1)).clamp(min=0)
+
+    asked, clicks = [], ((0, 0, -3, 0, -1, 0), (0, 0, -3, 0.8, 0, 0))
+    monkeypatch.setattr("gs_syncnoise.pipeline.selecting._from_click", near)
+    for click in clicks:
+        session.add_click(click, Progress())
+    assert tuple(asked) == clicks
+    added = session.choice
+    session.select(Progress(), clicks=clicks)
+    assert added.settings == session.choice.settings and torch.equal(added.weights, session.choice.weights)
+
+
 def test_saving_takes_a_free_or_plain_name_and_never_the_inputs(rabbit):
     saver = Saver(Path("my scene.ply"), Path(), [], overwrite=True)
 

@@ -58,8 +58,7 @@ def run_beside(scene: Path, command: str | None = None) -> Path | None:
     record = (scene if scene.name else scene.absolute()).with_suffix(".json")
     with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
         run = json.loads(record.read_bytes())
-        whole = run["format"] == RUN_FORMAT and run["cameras"] and run["settings"]
-        if whole and command in (None, run.get("command", "edit")):
+        if run["format"] == RUN_FORMAT and run["cameras"] and command in (None, run.get("command", "edit")):
             return record
     return None
 
@@ -73,7 +72,7 @@ def cameras_beside(scene: Path, wanted: int) -> Path | None:
     if record := run_beside(scene):
         run = json.loads(record.read_bytes())
         held = len(run["cameras"])
-        if (held >= wanted or held < run["settings"].get("views", math.inf)) and not run.get("selected"):
+        if (held >= wanted or held < run.get("settings", {}).get("views", math.inf)) and not run.get("selected"):
             return record
     folders = scene.absolute().parents
     if len(folders) > 2 and folders[0].name.startswith("iteration_") and folders[1].name == "point_cloud":

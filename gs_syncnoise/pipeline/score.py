@@ -101,7 +101,7 @@ def _as_edited(settings: ScoreSettings, edited: Side) -> ScoreSettings:
     """Captions and an up direction that are not given are those that the edit was given."""
     if not (run := edited.run):
         return settings
-    used = json.loads(run.read_bytes())["settings"]
+    used = json.loads(run.read_bytes()).get("settings", {})
     if settings.target_caption is None and all((used.get(name) or "").strip() for name in _CAPTIONS):
         settings = replace(settings, **{name: used[name] for name in _CAPTIONS})
     return replace(settings, up=settings.up or used.get("up"))

@@ -92,9 +92,13 @@ class App:
 
     def _listen_for_clicks(self) -> None:
         async def clicked(event: viser.SceneClickEvent) -> None:
-            if not self._tasks.busy:
-                earlier = self._session.choice.settings.get("clicks", ()) if event.modifier else ()
-                self._select(clicks=(*earlier, self._stage.click_of(event)))
+            if self._tasks.busy:
+                return
+            click = self._stage.click_of(event)
+            if event.modifier:
+                self._change_selection(lambda progress: self._session.add_click(click, progress))
+            else:
+                self._select(clicks=(click,))
 
         self.server.scene.remove_click_callback()
         if self._panel.clicking.value:
@@ -130,9 +134,10 @@ class App:
 
         return task
 
-    def _undo(self, _: Progress) -> str:
+    def _undo(self, progress: Progress) -> str:
         self._session.undo()
         self._panel.before.value = False
+        self._draw_cameras(progress)
         return "Undone."
 
     def _set_strength(self) -> None:

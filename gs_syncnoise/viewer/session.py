@@ -22,6 +22,7 @@ from gs_syncnoise.pipeline.selecting import Weights, in_box
 from gs_syncnoise.pipeline.settings import SELECTING, EditSettings
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.splats import Splats
+from gs_syncnoise.selection.settings import Click
 from gs_syncnoise.support.progress import Progress
 
 _NOTHING: dict[str, Any] = {name: getattr(EditSettings(), name) for name in (*SELECTING, "invert")}
@@ -101,6 +102,16 @@ class Session:
         else:
             weights = None
         self.choice = Choice(settings, weights, False, self._base_strength)
+
+    def add_click(self, click: Click, progress: Progress) -> None:
+        """Each click finds its object alone, so the earlier ones are not looked for again."""
+        old = self.choice
+        clicks = (*old.settings.get("clicks", ()), click)
+        if set(old.settings) != {"clicks"} or old.weights is None or old.strength != self._base_strength:
+            return self.select(progress, clicks=clicks)
+        self.select(progress, clicks=(click,))
+        assert self.choice.weights is not None
+        self.choice = replace(old, settings={"clicks": clicks}, weights=old.weights.maximum(self.choice.weights))
 
     def invert(self) -> None:
         if self.choice.weights is not None:
