@@ -72,7 +72,8 @@ def cameras_beside(scene: Path, wanted: int) -> Path | None:
     if record := run_beside(scene):
         run = json.loads(record.read_bytes())
         held = len(run["cameras"])
-        if (held >= wanted or held < run.get("settings", {}).get("views", math.inf)) and not run.get("selected"):
+        holds_all = "settings" in run and held < run["settings"].get("views", math.inf)
+        if (held >= wanted or holds_all) and not run.get("selected"):
             return record
     folders = scene.absolute().parents
     if len(folders) > 2 and folders[0].name.startswith("iteration_") and folders[1].name == "point_cloud":
