@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import tyro
 
-from gs_syncnoise.jobs.plan import read_batch
+from gs_syncnoise.jobs.plan import model_under, read_batch
 from gs_syncnoise.pipeline.presets import Preset, merge
 from gs_syncnoise.support import command
 from gs_syncnoise.support.errors import InputError, RunError
@@ -58,11 +58,7 @@ class Flags:
 
 
 def _overrides(flags: Flags) -> dict[str, Any]:
-    model = (
-        str(Path(flags.model).absolute())
-        if flags.model not in (None, "pocket") and Path(flags.model).is_dir()
-        else flags.model
-    )
+    model = flags.model and model_under(Path.cwd(), flags.model)
     tables: dict[str, Any] = {
         "edit": {"model": model, "preset": flags.preset, "size": flags.size, "seeds": flags.seeds},
         "train": {"size": flags.size, "steps": flags.steps},

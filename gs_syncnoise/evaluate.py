@@ -45,7 +45,7 @@ def _evaluate(argv: Sequence[str]) -> str:
     records = [side.with_suffix(".json") for side in (flags.original, flags.edited) if side.is_file()]
     check_outputs([out], flags.overwrite, [flags.original, flags.edited, flags.cameras, flags.selection, *records])
 
-    from gs_syncnoise import load_cameras, score_edit
+    from gs_syncnoise import score_edit
     from gs_syncnoise.report.scores import score_table, write_scores
     from gs_syncnoise.support.progress import Progress
 
@@ -53,7 +53,8 @@ def _evaluate(argv: Sequence[str]) -> str:
         flags.original,
         flags.edited,
         flags.settings,
-        cameras=load_cameras(flags.cameras) if flags.cameras and flags.trust_cameras else flags.cameras,
+        cameras=flags.cameras,
+        trust_cameras=flags.trust_cameras,
         selection=flags.selection,
         device=flags.device,
         progress=Progress(flags.quiet),

@@ -8,7 +8,7 @@ import math
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gs_syncnoise.formats import colmap
 from gs_syncnoise.formats.llff import POSES, read_llff
@@ -53,13 +53,18 @@ def is_run_file(source: Path) -> bool:
     )
 
 
-def run_beside(scene: Path, command: str | None = None) -> Path | None:
+class Run(NamedTuple):
+    path: Path
+    record: dict[str, Any]
+
+
+def run_beside(scene: Path, command: str | None = None) -> Run | None:
     """The run file that was written with a scene, by `command` if one is named."""
     record = (scene if scene.name else scene.absolute()).with_suffix(".json")
     with suppress(OSError, ValueError, KeyError, TypeError):  # Then it is some other program's file.
         run = json.loads(record.read_bytes())
         if run["format"] == RUN_FORMAT and run["cameras"] and command in (None, run.get("command", "edit")):
-            return record
+            return Run(record, run)
     return None
 
 
@@ -69,8 +74,8 @@ def cameras_beside(scene: Path, wanted: int) -> Path | None:
     An earlier edit that kept to fewer than `wanted` of the views on offer, such as a preview, is passed over. So is
     one of a selection, whose views show little else.
     """
-    if record := run_beside(scene):
-        run = json.loads(record.read_bytes())
+    if beside := run_beside(scene):
+        record, run = beside
         held = len(run["cameras"])
         holds_all = "settings" in run and held < run["settings"].get("views", math.inf)
         if (held >= wanted or holds_all) and not run.get("selected"):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gs_syncnoise.models.phrases import understood
 from gs_syncnoise.pipeline.presets import CONFIGS, load_settings, merge, read_toml
-from gs_syncnoise.pipeline.score_settings import ScoreSettings
+from gs_syncnoise.pipeline.score_settings import OFF, ScoreSettings
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.train_settings import TrainSettings
 from gs_syncnoise.report.outputs import home_and_stem, slug
@@ -194,9 +194,9 @@ def _settings_of(edit: _Edit, root: Path) -> tuple[EditSettings, ScoreSettings]:
     files: Table = {
         name: _path(root, str(file)) for name in ("masks", "selection") if (file := getattr(settings, name))
     }
-    settings = replace(settings, model=_model(root, settings.model), **files)
+    settings = replace(settings, model=model_under(root, settings.model), **files)
     scoring = _made(ScoreSettings, "evaluate", {"between": True} | edit.evaluate)
-    models: Table = {name: _model(root, getattr(scoring, name)) for name in ("clip_model", "iqa_model")}
+    models: Table = {name: model_under(root, getattr(scoring, name)) for name in ("clip_model", "iqa_model")}
     return settings, replace(scoring, **models)
 
 
@@ -213,8 +213,9 @@ def _path(root: Path, text: str) -> Path:
     return root / Path(text.replace("\\", "/")).expanduser()
 
 
-def _model(root: Path, name: str) -> str:
-    return str(folder) if name not in ("pocket", "off", "") and (folder := _path(root, name)).is_dir() else name
+def model_under(root: Path, name: str) -> str:
+    """The full path if it names a folder, as a worker may start from another."""
+    return str(folder) if name not in ("pocket", OFF, "") and (folder := _path(root, name)).is_dir() else name
 
 
 def _check_inputs(job: Job) -> None:

@@ -32,7 +32,7 @@ class Step:
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.target, self.target.with_suffix(".json"), self.target.with_suffix(".html"), overwrite=True)
+        return Outputs.beside(self.target, overwrite=True)
 
     def is_done(self) -> bool:
         return self.target.is_file() and self.outputs.record.is_file()

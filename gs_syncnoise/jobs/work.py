@@ -2,21 +2,20 @@
 
 import os
 import threading
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
-from gs_syncnoise import keep_models, load_cameras, load_editor, score_edit
+from gs_syncnoise import keep_models, load_editor, score_edit
 from gs_syncnoise.jobs.digests import STATE
 from gs_syncnoise.jobs.steps import Editing, Scoring, Step, Training
 from gs_syncnoise.pipeline.on_files import edit_file, train_file
 from gs_syncnoise.report.media import before_and_after, jpeg
 from gs_syncnoise.report.scores import write_scores
 from gs_syncnoise.support.devices import choose_device
-from gs_syncnoise.support.errors import InputError, explained, first_line
+from gs_syncnoise.support.errors import InputError, explained, reported
 from gs_syncnoise.support.files import staged
 from gs_syncnoise.support.progress import Progress
 
@@ -78,12 +77,10 @@ def _attempt(work: Callable[[Progress], None], quiet: bool) -> Outcome:
                 torch.cuda.reset_peak_memory_stats()
             work(progress)
         except Exception as error:
-            if cause := explained(error):
-                return Outcome(cause, progress.warnings)
-            if torch.cuda.is_initialized():  # After a fault on the GPU, every later call in the process fails.
+            # After a fault on the GPU, every later call in the process fails.
+            if not explained(error) and torch.cuda.is_initialized():
                 _spoilt.set()
-            traceback.print_exc()
-            return Outcome(f"{type(error).__name__}: {first_line(error)}.", progress.warnings)
+            return Outcome(reported(error), progress.warnings)
         return Outcome(None, progress.warnings)
 
 
@@ -106,12 +103,12 @@ def _edit(step: Editing, device: str | None, progress: Progress) -> None:
 
 def _score(step: Scoring, device: str | None, progress: Progress) -> None:
     job, edit = step.job, step.edit
-    cameras = load_cameras(job.cameras) if job.cameras and job.trust_cameras else job.cameras
     scores = score_edit(
         edit.scene,
         edit.target,
         job.scoring,
-        cameras=cameras,
+        cameras=job.cameras,
+        trust_cameras=job.trust_cameras,
         selection=edit.selection,
         device=device,
         progress=progress,

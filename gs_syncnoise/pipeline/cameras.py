@@ -91,7 +91,7 @@ def camera_source(scene: Path, given: Path | None, settings: EditSettings, progr
 
 
 def given_cameras(
-    splats: Splats, source: Path | None, scene: Path, trust: bool, progress: Progress, any_views: bool = False
+    splats: Splats, source: Path | None, scene: Path | None, trust: bool, progress: Progress, any_views: bool = False
 ) -> Cameras | None:
     if source is None:
         return None

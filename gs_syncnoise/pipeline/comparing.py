@@ -1,6 +1,7 @@
 """The same views of an original and of its edit, whether each is a scene or a folder of pictures."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -9,18 +10,17 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from gs_syncnoise.fitting.canvas import Canvas
-from gs_syncnoise.formats.cameras import cameras_beside, load_cameras, run_beside
+from gs_syncnoise.formats.cameras import Run, cameras_beside, load_cameras, run_beside
 from gs_syncnoise.formats.names import is_stills, still_stems
 from gs_syncnoise.formats.photos import same_shape
 from gs_syncnoise.formats.selections import load_selection
 from gs_syncnoise.formats.splats.files import load
 from gs_syncnoise.formats.stills import list_stills, natural_order, pair_names, read_stills, shape_of
-from gs_syncnoise.pipeline.cameras import cameras_for, naming
+from gs_syncnoise.pipeline.cameras import cameras_for, given_cameras, naming
 from gs_syncnoise.pipeline.score_settings import ScoreSettings
 from gs_syncnoise.pipeline.selecting import checked_weights
 from gs_syncnoise.pipeline.settings import EditSettings
 from gs_syncnoise.pipeline.viewpoints import drawable_part, place_rig, seeing_given
-from gs_syncnoise.raster.render import render
 from gs_syncnoise.raster.surface import surface_depth
 from gs_syncnoise.scene.cameras import Cameras, spread
 from gs_syncnoise.scene.splats import Splats
@@ -56,8 +56,8 @@ class Side:
         with naming(self.path, None):
             return None if self.splats is None else drawable_part(self.splats, progress).to(device)
 
-    @property
-    def run(self) -> Path | None:
+    @cached_property
+    def run(self) -> Run | None:
         """The run file of the edit that made this scene."""
         return run_beside(self.path, "edit") if self.path and self.splats is not None else None
 
@@ -79,6 +79,7 @@ def compare(
     original: Side,
     edited: Side,
     cameras: Cameras | str | PathLike[str] | None,
+    trust_cameras: bool,
     selection: Selection | None,
     settings: ScoreSettings,
     device: torch.device,
@@ -88,7 +89,7 @@ def compare(
     if drawn.splats is None:
         return _two_folders(original, edited, settings, progress)
     if not (cameras is None or isinstance(cameras, Cameras)):
-        cameras = cameras_for(drawn.splats, cameras, drawn.path, any_views=True, progress=progress)
+        cameras = given_cameras(drawn.splats, Path(cameras), drawn.path, trust_cameras, progress, any_views=True)
     scenes = [side.drawable(device, progress) for side in (original, edited)]
     scene = next(filter(None, scenes))
     if cameras is not None:
@@ -104,22 +105,27 @@ def compare(
         views, origin = _held_out(original, edited, scene, cameras, settings, progress)
         views = views.uniform(settings.size)
 
-    masks = None if selection is None else _masks(selection, drawn.splats, scene, views)
-    pictures, surfaces = [], []
+    chosen = None if selection is None else _chosen(selection, drawn.splats).to(device)
+    pictures, depths, outlines = [], list[Tensor](), []
     with progress.stage("Rendering views", 2 * len(views)) as tick:
         for splats in scenes:
             if splats is None:
                 assert stills is not None
                 pictures.append(stills.to(device))
                 continue
-            frames, depths = [], []
+            frames, depth = [], []
             for view in views:
-                frames.append((render(splats, view).over(0) * 255).round() / 255)  # As a saved picture has it.
-                depths.append(surface_depth(splats, view))
+                canvas = Canvas(splats, view)
+                frames.append((canvas.render(splats).over(0) * 255).round() / 255)  # As a saved picture has it.
+                depth.append(surface_depth(splats, view, canvas.footprints))
+                if chosen is not None and not depths:  # The selection is of the first scene.
+                    outlines.append(outline(canvas, chosen))
                 tick()
             pictures.append(torch.cat(frames))
-            whole = Surfaces(torch.cat(depths), views, MatchSettings())
-            surfaces.append(whole if masks is None else whole.within(masks))
+            depths.append(torch.cat(depth))
+        masks = torch.cat(outlines) if outlines else None
+        wholes = (Surfaces(depth, views, MatchSettings()) for depth in depths)
+        surfaces = [whole if masks is None else whole.within(masks) for whole in wholes]
     return Comparison(pictures[0], pictures[1], list(views.names), origin, views, (surfaces[0], surfaces[-1]), masks)
 
 
@@ -142,11 +148,11 @@ def _held_out(
     return place_rig(sketch(scene), settings.up, progress).turntable(settings.views), "a turntable"
 
 
-def _unused(cameras: Cameras, run: Path | None) -> Cameras:
+def _unused(cameras: Cameras, run: Run | None) -> Cameras:
     """By where they stand, as an edit may have turned and zoomed them."""
     if run is None:
         return cameras
-    eyes, used = cameras.positions.double(), load_cameras(run).positions.double()
+    eyes, used = cameras.positions.double(), load_cameras(run.path).positions.double()
     return cameras[torch.cdist(eyes, used).amin(1) > 1e-4 * torch.cat([eyes, used]).std(0).norm()]
 
 
@@ -193,7 +199,6 @@ def _checked_size(files: list[Path], shapes: list[tuple[int, int]], others: list
     return longest
 
 
-def _masks(selection: Selection, splats: Splats, scene: Splats, views: Cameras) -> Bool[Tensor, "views 1 h w"]:
+def _chosen(selection: Selection, splats: Splats) -> Bool[Tensor, " drawable"]:
     weights = checked_weights(selection, splats) if isinstance(selection, Tensor) else load_selection(selection, splats)
-    chosen = (weights[splats.drawable().cpu()] > 0.5).to(scene.device)
-    return torch.cat([outline(Canvas(scene, view), chosen) for view in views])
+    return weights[splats.drawable().cpu()] > 0.5

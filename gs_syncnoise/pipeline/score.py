@@ -1,7 +1,6 @@
 """The scores of an edit."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -43,6 +42,7 @@ def score_edit(
     settings: ScoreSettings | None = None,
     *,
     cameras: Cameras | str | PathLike[str] | None = None,
+    trust_cameras: bool = False,
     selection: Selection | None = None,
     device: str | torch.device | None = None,
     progress: Progress | None = None,
@@ -58,7 +58,7 @@ def score_edit(
     settings = _as_edited(settings, second)
     drawing = device if first.stills and second.stills else drawing_device(device, progress)
     with naming(first.path, None if isinstance(cameras, Cameras) else cameras):
-        views = compare(first, second, cameras, selection, settings, drawing, progress)
+        views = compare(first, second, cameras, trust_cameras, selection, settings, drawing, progress)
     height, width = views.before.shape[2:]
     progress.note(f"Scoring {len(views.names)} views of {width} x {height} px: {views.origin}.")
 
@@ -99,9 +99,7 @@ def score_edit(
 
 def _as_edited(settings: ScoreSettings, edited: Side) -> ScoreSettings:
     """Captions and an up direction that are not given are those that the edit was given."""
-    if not (run := edited.run):
-        return settings
-    used = json.loads(run.read_bytes()).get("settings", {})
+    used = edited.run.record.get("settings", {}) if edited.run else {}
     if settings.target_caption is None and all((used.get(name) or "").strip() for name in _CAPTIONS):
         settings = replace(settings, **{name: used[name] for name in _CAPTIONS})
     return replace(settings, up=settings.up or used.get("up"))

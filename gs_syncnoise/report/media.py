@@ -15,6 +15,7 @@ from gs_syncnoise.scene.cameras import spread
 from gs_syncnoise.support.pictures import Pictures, to_image
 
 FRAME_RATE = 24
+HIGHLIGHT = (1.0, 0.1, 0.8)
 
 
 def still_names(cameras: Sequence[str], depth: bool) -> list[list[str]]:
@@ -64,7 +65,7 @@ def before_and_after(before: Pictures, after: Pictures) -> Tensor:
 def highlighted(picture: Tensor, mask: Tensor) -> Tensor:
     """The selection with a bright line around it, and all else dim and grey."""
     near = torch.nn.functional.max_pool2d(mask.float(), 3, 1, 1) > 0
-    line = picture.new_tensor([1.0, 0.1, 0.8]).view(3, 1, 1)
+    line = picture.new_tensor(HIGHLIGHT).view(3, 1, 1)
     return picture.where(mask, line.where(near, 0.15 + 0.35 * picture.mean(0)))
 
 

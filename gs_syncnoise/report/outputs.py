@@ -45,9 +45,13 @@ class Outputs:
         return outputs.sparing([file, cameras])
 
     @staticmethod
+    def beside(scene: Path, overwrite: bool) -> Outputs:
+        return Outputs(scene, scene.with_suffix(".json"), scene.with_suffix(".html"), overwrite)
+
+    @staticmethod
     def for_training(data: Path, out: Path, overwrite: bool) -> Outputs:
         format_of(out)
-        outputs = Outputs(out, out.with_suffix(".json"), out.with_suffix(".html"), overwrite)
+        outputs = Outputs.beside(out, overwrite)
         own = ("transforms*.json", "sparse_pc.ply", "points3[dD].ply", "sparse/*/points3D.ply")
         return outputs.sparing([data, *(file for pattern in own for file in data.glob(pattern))])
 

@@ -3,18 +3,17 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gs_syncnoise.formats.cameras import camera_records
 from gs_syncnoise.metrics.measures import MEASURES
+from gs_syncnoise.pipeline.result import Scores
 from gs_syncnoise.report.records import last_part, model_name, versions
-
-if TYPE_CHECKING:
-    from gs_syncnoise.pipeline.result import Scores
 
 FORMAT, VERSION = "gs-syncnoise scores", 1
 
 
-def score_table(scores: "Scores") -> str:
+def score_table(scores: Scores) -> str:
     """Plain text, which any terminal can show."""
     width, lines = max(len(measure.title) for measure in MEASURES.values()), []
     for name, measure in MEASURES.items():
@@ -23,9 +22,7 @@ def score_table(scores: "Scores") -> str:
     return "\n".join(lines)
 
 
-def write_scores(scores: "Scores", original: Path, edited: Path, file: Path) -> None:
-    from gs_syncnoise.formats.cameras import camera_records
-
+def write_scores(scores: Scores, original: Path, edited: Path, file: Path) -> None:
     settings: dict[str, Any] = asdict(scores.settings)
     record = {
         "format": FORMAT,

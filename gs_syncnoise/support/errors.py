@@ -1,5 +1,7 @@
 """Failures that are explained to the user instead of shown as a traceback."""
 
+import traceback
+
 
 class InputError(ValueError):
     """Bad input. The message names the file or setting, the cause and the cure. Commands exit with 2."""
@@ -23,3 +25,11 @@ def explained(error: BaseException) -> str | None:
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":  # Spares importing torch.
         return "Out of memory. Close other programs, or lower --size, --views or --max-splats."
     return str(error) if isinstance(error, InputError | RunError | OSError) else None
+
+
+def reported(error: Exception) -> str:
+    """The same, where the program carries on. A fault's traceback goes to standard error."""
+    if message := explained(error):
+        return message
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {first_line(error)}."

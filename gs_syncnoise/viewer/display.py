@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from gs_syncnoise.pipeline.result import between
+from gs_syncnoise.report.media import HIGHLIGHT
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.scene.rotations import rotation_matrices
 from gs_syncnoise.scene.splats import Splats
@@ -17,7 +18,6 @@ from gs_syncnoise.views.placing import Rig
 
 RADIUS = 20.0
 """Of the subject, on the page. Half precision then holds splats from 1/2,500 of it to 10 times it."""
-HIGHLIGHT = (1.0, 0.1, 0.8)
 _WIDEST = 200.0
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 import viser
 
+from gs_syncnoise.report.media import HIGHLIGHT
 from gs_syncnoise.scene.cameras import Cameras
 from gs_syncnoise.selection.settings import Box, Click
-from gs_syncnoise.viewer.display import HIGHLIGHT, RADIUS, Stance
+from gs_syncnoise.viewer.display import RADIUS, Stance
 from gs_syncnoise.views.survey import FIELD
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))

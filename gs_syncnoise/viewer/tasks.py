@@ -1,7 +1,6 @@
 """Work that runs behind the page, one piece at a time, with progress and a way to cancel."""
 
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import Protocol
 
 from pydantic import ValidationError
 
-from gs_syncnoise.support.errors import SceneError, explained, first_line
+from gs_syncnoise.support.errors import SceneError, reported
 from gs_syncnoise.support.progress import Progress, Tick
 from gs_syncnoise.support.settings import explain
 
@@ -83,8 +82,6 @@ class Tasks:
         except SceneError as error:  # These are written to follow a file's name.
             message = str(error)[0].upper() + str(error)[1:]
         except Exception as error:
-            if (message := explained(error) or "") == "":
-                traceback.print_exc()
-                message = f"{type(error).__name__}: {first_line(error)}."
+            message = reported(error)
         self._pending.remove(cancelled)
         self._watcher.ended(message, progress.warnings, failed)
